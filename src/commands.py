@@ -28,6 +28,8 @@ class JujuCommands:
 
     def __call__(self, command: Command) -> str | None:
         """None where no action or option does the same."""
+        if command.kubectl:
+            return str(command)
         if not command.name:
             return self._addition(command)
         if command.name == "recover-admin":

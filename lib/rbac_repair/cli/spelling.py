@@ -27,7 +27,7 @@ def as_typed(command: Command) -> str:
     context = click.get_current_context()
     root = context.find_root()
     target = root.command.get_command(root, command.name) if isinstance(root.command, click.Group) else None
-    takes = {each.name for each in target.params} if target else set()
+    takes = {each.name for each in target.params} if target else set(_CLUSTER if command.kubectl else ())
     carried = {
         name.replace("_", "-"): context.params[name]
         for name in (*_SETTINGS, *(() if "kubeconfig" in command.options else _CLUSTER))

@@ -98,6 +98,7 @@ class Codes:
     ALLOWED: Final = Code("allowed")
     NEAR_MISS: Final = Code("near-miss")
     NOT_RECHECKED: Final = Code("not-rechecked")
+    NOT_UNDERSTOOD: Final = Code("not-understood")
     NOTHING_RECORDED: Final = Code("nothing-recorded")
     OMITTED: Final = Code("omitted")
     OUTSIDE_RBAC: Final = Code("outside-rbac")

@@ -21,16 +21,18 @@ class Command:
     name: str = ""
     argument: str = ""
     options: Mapping[str, str | bool] = field(default_factory=dict)
+    kubectl: tuple[str, ...] = ()
+    """In place of a name: the arguments of kubectl, which come after its options."""
 
     def __str__(self) -> str:
-        words = ["rbac-repair", self.name] if self.name else []
+        words = ["kubectl"] if self.kubectl else ["rbac-repair", self.name] if self.name else []
         words += [self.argument] if self.argument else []
         for option, value in self.options.items():
             if option in _SHORT:
                 words += [_SHORT[option], *([value] if isinstance(value, str) else [])]
             else:
                 words.append(f"--{option}={value}" if isinstance(value, str) else f"--{option}")
-        return shlex.join(words)
+        return shlex.join([*words, *self.kubectl])
 
 
 Speller = Callable[[Command], "str | None"]
@@ -63,6 +65,11 @@ def suggest(template: str, name: str = "", argument: str = "", **options: str | 
 
 def run(name: str, argument: str = "", **options: str | bool) -> str:
     return suggest("Run: {}", name, argument, **options)
+
+
+def kubectl(template: str, *arguments: str) -> str:
+    """Like `suggest`, for kubectl on the same cluster."""
+    return _advice([_Sentence(template, Command(kubectl=arguments))])
 
 
 def joined(*texts: str) -> str:

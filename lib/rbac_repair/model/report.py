@@ -62,6 +62,11 @@ class Finding:
     """Further facts for programs, as JSON values."""
     cause: Cause | None = field(default=None, compare=False)
     """For the text only: it is not in the JSON."""
+    stop: bool = False
+    """Whether it is known harm or thin evidence, which ends a run unless a person overrides its code."""
+
+    def as_stop(self) -> Finding:
+        return replace(self, severity="error", stop=True)
 
     def to_dict(self) -> dict[str, Any]:
         request = self.request and {key: getattr(self.request, key) for key in Request.__slots__}
@@ -72,9 +77,15 @@ class Finding:
             "message": str(self.message),
             "fix": str(self.fix),
             "grant_is_fix": self.grant_is_fix,
+            "stop": self.stop,
             "request": request and {**request, "groups": list(request["groups"])},
             "details": dict(self.details),
         }
+
+
+def stop(code: Code, message: str, fix: str = "", **fields: Any) -> Finding:
+    """`message` names what would be harmed, and `fix` the way on. The gate adds how to override it."""
+    return Finding(code, "error", message, fix, stop=True, **fields)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What every change to a cluster goes through."""

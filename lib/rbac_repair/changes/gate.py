@@ -1,0 +1,61 @@
+"""The one place that decides whether known harm or thin evidence ends a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.echo import quoted
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.report import Finding, Report
+from rbac_repair.model.user_input import parse_list
+from rbac_repair.model.words import closest, did_you_mean
+
+Despite = str | Iterable[str]
+"""The codes of the stops that a person overrides."""
+Confirm = Callable[[Report], bool]
+"""Is shown the plan, and says whether to go on."""
+
+UNCHANGED = "Nothing was changed."
+_DECLINED = Report(findings=(Finding(Codes.DECLINED, "error", "The plan was declined."),), summary=UNCHANGED)
+_CODES = [code for name, code in vars(Codes).items() if name.isupper()]
+
+
+class Gate:
+    """A job marks a finding as a stop. Only the gate lets a run go past one, and only by its code."""
+
+    def __init__(self, despite: Despite = ()) -> None:
+        self._despite = tuple(code.lower() for code in parse_list(despite))
+        for code in self._despite:
+            if code not in _CODES:
+                hint = did_you_mean(closest(code, _CODES)) or "Each stop shows its code in square brackets."
+                raise InputError(f"despite takes the codes of stops, and {quoted(code)} is none. {hint}")
+
+    def overrides(self, code: str) -> bool:
+        return code in self._despite
+
+    def judge(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        """Each stop as an error that says how to override it or, once it is overridden, as a warning."""
+        return tuple(self._judged(finding) if finding.stop else finding for finding in findings)
+
+    def carry_out(
+        self, plan: Report, write: Callable[[], Report], *, dry_run: bool, confirm: Confirm | None = None
+    ) -> Report:
+        """Call `write`, unless this is a dry run, the plan has an error or a stop, or the person declines it."""
+        plan = replace(plan, findings=self.judge(plan.findings), dry_run=True)
+        if dry_run:
+            return plan
+        if not plan.ok:
+            return replace(plan, changes=(), rows=(), dry_run=False, summary=UNCHANGED)
+        if plan.changes and confirm and not confirm(plan):
+            return _DECLINED
+        done = write()
+        return replace(done, findings=self.judge(done.findings))
+
+    def _judged(self, finding: Finding) -> Finding:
+        if self.overrides(finding.code):
+            return replace(finding, severity="warning", fix="")
+        way_on = suggest("To go on regardless, add {}.", despite=",".join((*self._despite, finding.code)))
+        return replace(finding, fix=finding.fix if finding.fix.endswith(way_on) else joined(finding.fix, way_on))
