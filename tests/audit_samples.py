@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import datetime, timedelta, timezone
 
 import yaml
 
@@ -44,6 +45,21 @@ def allowed(user, verb, uri, **fields):
     return event(user, verb, uri, **{"code": 200, "decision": "allow", **fields})
 
 
+def hours_ago(hours):
+    return f"{datetime.now(timezone.utc).replace(microsecond=0) - timedelta(hours=hours):%Y-%m-%dT%H:%M:%S.%fZ}"
+
+
+def ticks(start=25, end=0, like=None):
+    """An event every ten minutes, between so many hours ago, which shows that the server was logging."""
+    like = like or allowed("timer", "get", "/healthz", groups=["system:masters"])
+    return [{**like, "stageTimestamp": hours_ago(step / 6)} for step in range(round(start * 6), round(end * 6) - 1, -1)]
+
+
+def heartbeat(lease, **fields):
+    uri = f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}"
+    return allowed("system:apiserver", "update", uri, groups=["system:masters"], **fields)
+
+
 def line(value):
     return json.dumps(value, separators=(",", ":"))
 
@@ -55,6 +71,11 @@ def lines(values):
 def write_log(folder, events, name="audit.log"):
     (folder / name).write_text(lines(events))
     return folder / name
+
+
+def backfill(plane):
+    """A stand-in for the day before the lab started, as a rotated copy of its audit log. Returns both files."""
+    return [write_log(plane.folder, ticks(), "audit.log.1"), plane.audit_log]
 
 
 def read(path, workers=1, **selection):

@@ -85,6 +85,7 @@ class Audit(Action):
 class Diff(Action):
     manifests: str | None = None
     since: str | None = None
+    despite: str | None = None
     namespace: str | None = None
     audit_log: bool = False
 

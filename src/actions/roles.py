@@ -14,6 +14,8 @@ class Check(Action):
     diagnoses = True
     allow_risky: bool = False
     file_requests: bool = False
+    min_span: str | float | None = None
+    despite: str | None = None
     exact: bool = False
 
     @property
@@ -48,6 +50,7 @@ class ResetRoles(Writing):
     prune: bool = False
     no_restart: bool = False
     baseline: str = ""
+    despite: str | None = None
 
     @property
     def seconds(self) -> float:
@@ -72,6 +75,7 @@ class Narrow(Writing):
     namespace: str | None = None
     min_span: str | float | None = None
     allow_risky: bool = False
+    despite: str | None = None
     drop_omitted: bool = False
     exact: bool = False
 
@@ -88,6 +92,7 @@ class Narrow(Writing):
 @dataclass(kw_only=True)
 class Undo(Writing):
     backup: str | None = None
+    despite: str | None = None
     allow_risky: bool = False
 
     def run(self, cluster: Cluster, call: Call) -> Report:
@@ -97,6 +102,8 @@ class Undo(Writing):
 
 @dataclass(kw_only=True)
 class Uninstall(Writing):
+    despite: str | None = None
+
     def run(self, cluster: Cluster, call: Call) -> Report:
         if self.writes and call.config.hooks_repair:
             reset = f"juju config {call.app} --reset authorization-mode"

@@ -67,12 +67,13 @@ def test_each_keeps_what_it_used_through_prune_and_uninstall_and_undo_takes_it_b
         allowed(NODE, "get", "/api/v1/nodes/n1"),
     )
     mark = plane.mark()
-    plan = narrowed(plane, log, dry_run=True)
+    assert codes(narrowed(plane, log)) == {"silent"}
+    plan = narrowed(plane, log, dry_run=True, despite="silent")
     assert plan.ok, format_report(plan)
-    assert not narrowed(plane, log, confirm=lambda _: False).ok
+    assert not narrowed(plane, log, despite="silent", confirm=lambda _: False).ok
     assert plane.writes_since(mark) == []
 
-    report = narrowed(plane, log)
+    report = narrowed(plane, log, despite="silent")
     assert report.ok
     assert report.changes == plan.changes
     assert kept(report) == {
@@ -111,8 +112,7 @@ def test_what_stops_it_writes_nothing(plane, tmp_path):
         binding("sams-pods", "pods", user("sam")),
     )
     log = day_log(tmp_path, LISTS_PODS, allowed("jo", "list", PODS))
-    minutes = [(f"2020-01-0{day}T00:00:00Z", f"2020-01-0{day}T00:05:00Z") for day in (1, 5)]
-    apart = [day_log(tmp_path, LISTS_PODS, times=times, name=times[0]) for times in minutes]
+    apart = [day_log(tmp_path, LISTS_PODS, hours=(ago + 0.5, ago), name=f"{ago}.log") for ago in (96, 0)]
     mark = plane.mark()
 
     assert codes(narrowed(plane, apart)) == {"short-log"}
@@ -127,7 +127,12 @@ def test_what_stops_it_writes_nothing(plane, tmp_path):
     text, _, objects = done.stdout.partition("\napiVersion:")
     assert done.returncode == 1
     assert "managed by Helm" in text
-    assert [each["kind"] for each in yaml.safe_load_all(f"apiVersion:{objects}")] == ["Role", "RoleBinding"]
+    assert [each["kind"] for each in yaml.safe_load_all(f"apiVersion:{objects}")] == [
+        "ClusterRole",
+        "Role",
+        "ClusterRoleBinding",
+        "RoleBinding",
+    ]
     assert [write for who in ("admin", "me", "sam") for write in plane.writes_since(mark, who)] == []
 
 
@@ -252,6 +257,6 @@ def test_the_action_uses_its_units_log_and_refuses_while_another_server_runs(pla
 
     plane.api.delete(f"{leases}/apiserver-other")
     done = unit.action("narrow", binding=WIDE, min_span=0)
-    assert "juju run rbac-repair/leader undo allow-risky=true" in done.results["output"]
+    assert "juju run rbac-repair/leader undo backup=rbac-repair-backup-1 despite=risky" in done.results["output"]
     assert not is_there(plane)
     assert plane.allowed(APP, "list", "pods", namespace="default")

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import lab
-from audit_samples import allowed, google, write_log
-from narrow_scenes import DAY, WIDE, account, day_log, kept, wide_binding
+from audit_samples import allowed, google, heartbeat, hours_ago, ticks, write_log
+from narrow_scenes import WIDE, account, day_log, kept, wide_binding
 from path_scenes import CERTIFICATES, CSR, group, holder, rule
 from rbac_repair import narrow
 from scenes import binding, codes, run, user
@@ -16,8 +16,6 @@ APP = account("app")
 PODS = "/api/v1/namespaces/default/pods"
 LISTS_PODS = allowed(APP, "list", PODS)
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-LAST_HOUR = ("2020-01-02T00:00:00Z", DAY[1])
-FIRST_HOUR = (DAY[0], "2020-01-01T01:00:00Z")
 
 
 def planned(plane, log, name=WIDE, **options):
@@ -27,10 +25,6 @@ def planned(plane, log, name=WIDE, **options):
 def error_in(report):
     (only,) = (each for each in report.findings if each.severity == "error")
     return only
-
-
-def heartbeat(lease):
-    return allowed("system:apiserver", "update", f"{LEASES}/{lease}", groups=["system:masters"])
 
 
 @pytest.fixture
@@ -44,38 +38,50 @@ def heartbeats(plane):
     plane.api.delete(f"{LEASES}/apiserver-other")
 
 
-def test_a_gap_in_a_folder_of_rotated_logs_does_not_count(plane, tmp_path):
+def test_only_the_last_unbroken_stretch_counts_in_one_file_or_in_many(plane, tmp_path):
     plane.apply(wide_binding())
-    day_log(tmp_path, LISTS_PODS, times=FIRST_HOUR, name="audit.log.2")
-    day_log(tmp_path, LISTS_PODS, times=LAST_HOUR)
-    report = planned(plane, tmp_path)
-    assert (error_in(report).code, error_in(report).details) == ("short-log", {"seconds": 7200})
-    assert f"No log covers the time from {FIRST_HOUR[1]} to {LAST_HOUR[0]}." in [f.message for f in report.findings]
-    day_log(tmp_path, LISTS_PODS, times=(FIRST_HOUR[1], LAST_HOUR[0]), name="audit.log.1")
-    assert planned(plane, tmp_path).ok
+    bursts = write_log(tmp_path, [*ticks(25, 24), LISTS_PODS, *ticks(1, 0)])
+    (tmp_path / "logs").mkdir()
+    day_log(tmp_path / "logs", LISTS_PODS, hours=(25, 24), name="audit.log.2")
+    day_log(tmp_path / "logs", LISTS_PODS, hours=(1, 0))
+    for log in (bursts, tmp_path / "logs"):
+        short = error_in(planned(plane, log))
+        assert (short.code, round(short.details["seconds"] / 60)) == ("short-log", 60)
+        assert short.fix.startswith("The log holds nothing from ")
+    day_log(tmp_path / "logs", LISTS_PODS, hours=(24, 1), name="audit.log.1")
+    assert planned(plane, tmp_path / "logs").ok
 
 
-@pytest.mark.matrix
+def test_an_old_log_is_a_stop_whatever_its_length_and_only_its_own_code_overrides_it(plane, tmp_path):
+    plane.apply(wide_binding())
+    old = day_log(tmp_path, LISTS_PODS, hours=(400 * 24 + 25, 400 * 24))
+    assert codes(planned(plane, old)) == codes(planned(plane, old, min_span=0, despite="short-log")) == {"old-log"}
+    assert codes(planned(plane, write_log(tmp_path, [LISTS_PODS], "timeless.log"), min_span=0)) == {"old-log"}
+    overridden = planned(plane, old, despite="old-log")
+    assert (overridden.ok, codes(overridden, "warning")) == (True, {"old-log"})
+
+
 def test_one_servers_short_log_does_not_hide_behind_anothers(plane, tmp_path, heartbeats):
     own, other = heartbeats
-    day_log(tmp_path, LISTS_PODS, own, name="own.log")
-    day_log(tmp_path, other, times=LAST_HOUR, name="other.log")
+    write_log(tmp_path, [*ticks(like=own), LISTS_PODS], "own.log")
+    write_log(tmp_path, ticks(1, 0, other), "other.log")
     short = error_in(planned(plane, tmp_path))
-    assert (short.code, short.details) == ("short-log", {"seconds": 3600})
-    assert short.message.endswith("went to other.")
-
-    day_log(tmp_path, heartbeat("apiserver-replaced"), times=(DAY[0], LAST_HOUR[0]), name="replaced.log")
+    assert (short.code, round(short.details["seconds"] / 60)) == ("short-log", 60)
+    write_log(tmp_path, ticks(25, 1, heartbeat("apiserver-replaced")), "replaced.log")
     assert planned(plane, tmp_path).ok
-    assert codes(planned(plane, day_log(tmp_path, LISTS_PODS, *[own] * 50, *[other] * 5))) == {"short-log"}
-    assert planned(plane, day_log(tmp_path, LISTS_PODS, *[own] * 50, *[other] * 49)).ok
+
+    for hours, expected in ((5, {"short-log"}), (25, set())):
+        export = write_log(tmp_path, [LISTS_PODS, *ticks(like=own), *ticks(hours, 0, other)])
+        assert codes(planned(plane, export)) == expected
 
 
-def test_without_renewals_of_leases_the_files_must_overlap(plane, tmp_path, heartbeats):
-    days = (DAY, (DAY[1], "2020-01-03T02:00:00Z"))
-    rotated = [day_log(tmp_path, LISTS_PODS, times=times, name=f"a.{number}") for number, times in enumerate(days)]
+def test_without_renewals_of_leases_the_files_must_overlap_and_be_no_copies(plane, tmp_path, heartbeats):
+    days = ((50, 25), (25, 0))
+    rotated = [day_log(tmp_path, LISTS_PODS, hours=hours, name=f"a.{number}") for number, hours in enumerate(days)]
     assert codes(planned(plane, rotated)) == {"short-log"}
+    shutil.copy(rotated[1], tmp_path / "copy")
     assert codes(planned(plane, tmp_path)) == {"incomplete"}
-    day_log(tmp_path, LISTS_PODS, name="b")
+    day_log(tmp_path, LISTS_PODS, hours=(26, 0), name="b")
     assert planned(plane, tmp_path).ok
 
 
@@ -85,21 +91,22 @@ def test_what_no_log_shows_waits_for_a_decision(plane, tmp_path):
     plane.apply(binding("signer", "cluster-admin", user("signer")))
     log = day_log(tmp_path, LISTS_PODS, allowed("signer", "update", f"/apis/{CERTIFICATES}/v1/{CSR}/x/status"))
 
-    lost = error_in(planned(plane, log, "scraper"))
-    assert lost.details == {"subject": APP, "permissions": ["get nodes/metrics", "list nodes/metrics"]}
-    assert planned(plane, log, "scraper", drop_omitted=True).ok
+    assert kept(planned(plane, log, "scraper"))[APP][0] == "get nodes/metrics"
+    lost = error_in(planned(plane, log, "scraper", exact=True))
+    assert lost.details == {"subject": APP, "permissions": ["get nodes/metrics"]}
+    assert planned(plane, log, "scraper", exact=True, drop_omitted=True).ok
     assert error_in(planned(plane, log, "api")).details["permissions"] == ["create nodes/proxy"]
     assert "sign signers" in error_in(planned(plane, log, "signer")).message
     plane.apply(holder("by-hand", rule("get list", "nodes/metrics"), subject=user(APP)))
-    assert planned(plane, log, "scraper").ok
+    assert planned(plane, log, "scraper", exact=True).ok
 
 
 def test_a_group_is_not_taken_for_idle_in_a_log_without_groups(plane, tmp_path):
     plane.apply(wide_binding(group("devs")))
     lists = allowed("jo", "list", PODS, groups=["devs", "system:authenticated"])
-    stopped = error_in(planned(plane, write_log(tmp_path, [google(lists)]), min_span=0))
+    stopped = error_in(planned(plane, write_log(tmp_path, [google(lists) | {"timestamp": hours_ago(0)}]), min_span=0))
     assert (stopped.code, stopped.details) == ("omitted", {"subject": "group:devs", "users": ["jo"]})
-    assert planned(plane, write_log(tmp_path, [lists, allowed("sam", "list", PODS)]), min_span=0).ok
+    assert planned(plane, day_log(tmp_path, lists, allowed("sam", "list", PODS))).ok
 
 
 class ServerOnAnotherHost(lab.SecondServer):

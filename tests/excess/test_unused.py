@@ -5,7 +5,7 @@ import yaml
 
 import lab
 import rbac_repair
-from audit_samples import allowed, write_log
+from audit_samples import allowed, ticks, write_log
 from path_scenes import RBAC, group, holder, rule
 from rbac_repair import InputError
 from rbac_repair.excess.audit_policy import parse_audit_policy
@@ -47,7 +47,7 @@ def by_binding(report, code, key="unused"):
 
 
 def test_only_what_the_log_would_have_shown_is_unused(tmp_path):
-    report = reviewed(tmp_path, [*WRITES, WATCH])
+    report = reviewed(tmp_path, [*WRITES, WATCH, *ticks(73)])
     assert by_binding(report, "unused-binding") == {"spare": ["get secrets"]}
     assert by_binding(report, "unused-permissions") == {
         "jo": ["delete pods"],
@@ -62,7 +62,7 @@ def test_only_what_the_log_would_have_shown_is_unused(tmp_path):
         "jo": ["create events", "get nodes/metrics"],
         "writer": ["get configmaps"],
     }
-    assert all("3 days up to 2026-03-04" in each.message for each in report.findings if each.code.startswith("unused"))
+    assert all("3 days up to" in each.message for each in report.findings if each.code.startswith("unused"))
 
 
 def test_a_log_without_reads_calls_no_read_unused(tmp_path):
@@ -141,7 +141,7 @@ def test_the_action_reads_its_own_log_unless_another_server_has_one(plane):
     report = run(rbac_repair.review, plane, flags_file=plane.flags_file)
     plane.api.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/apiserver-other")
     assert not [each for each in report.findings if each.code.startswith("unused")]
-    assert any("the log lacks the requests to" in each.message for each in report.findings)
+    assert any("no audit log was read of" in each.message for each in report.findings)
 
 
 def test_the_api_servers_way_to_kubelets_is_never_unused(tmp_path):
@@ -155,4 +155,4 @@ def test_the_api_servers_way_to_kubelets_is_never_unused(tmp_path):
 def test_a_gap_between_logs_is_said(tmp_path):
     logs = [write_log(tmp_path, [WRITES[0], WATCH], "old"), write_log(tmp_path, [WRITES[1]], "new")]
     warnings = [each.message for each in rbac_repair.review(snapshot_of_dump(POLICY), audit_log=logs).findings]
-    assert any("for only 33% of the 3 days" in each for each in warnings)
+    assert any("of the 3 days up to 2026-03-04T00:00:00Z, only the 0 s" in each for each in warnings)

@@ -135,6 +135,8 @@ class ControlPlane:
             self.settle()
         self._identities.disconnect()
         os.truncate(self.audit_log, 0)
+        for rotated in self.folder.glob("audit.log.*"):
+            rotated.unlink()
 
     def _stays_restored(self):
         # Controllers may still be acting on objects that have just gone.

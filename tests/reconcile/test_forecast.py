@@ -201,8 +201,7 @@ def test_the_flags_file_supplies_the_log_whose_refusals_are_only_warnings_once_r
 
     (tmp_path / "args").write_text(f"--authorization-mode=AlwaysAllow --audit-log-path={tmp_path}/missing.log")
     report, _ = forecast(permissive_plane, flags_file=tmp_path / "args")
-    assert report.ok
-    assert "unread" in codes(report, "warning")
+    assert codes(report) == {"no-audit-log", "unread"}
     with pytest.raises(rbac_repair.InputError, match=r"missing\.log"):
         forecast(permissive_plane, audit_log=tmp_path / "missing.log")
 

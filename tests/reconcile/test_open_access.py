@@ -63,7 +63,7 @@ def test_workloads_with_a_token_and_no_role_are_named_also_from_a_snapshot(plane
     plane.apply([quiet, *objects])
     for report in (run(rbac_repair.check, plane), rbac_repair.check(run(rbac_repair.snapshot, plane))):
         named = [each.details["subject"] for each in report.findings if each.code == "unknown-workload"]
-        assert named == [account("ceph-csi")]
+        assert named == [account("ceph-csi"), "system:serviceaccount:default:elsewhere"]
 
 
 def test_network_plugins_without_roles_are_errors_until_they_are_repaired(plane):

@@ -272,6 +272,6 @@ def test_waiting_shows_progress_and_ends_with_the_pods_that_are_still_unready(pl
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app", "namespace": "kube-system"}, "spec": spec}
     )
     done = command("repair", "--wait", "1s", kubeconfig=plane.kubeconfig)
-    assert done.returncode == 0
+    assert done.returncode == 1
     assert "Waiting for 1 pod: app (Pending)" in done.stderr
     assert "kube-system/app" in done.stdout

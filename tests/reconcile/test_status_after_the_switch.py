@@ -17,13 +17,15 @@ def deployment(image):
 def test_ready_names_a_silent_unit_and_counts_workloads_without_roles(plane):
     plane.apply(deployment("quay.io/cephcsi/cephcsi:v3.12.2"))
     report = run(rbac_repair.check, plane, shared_logs=SharedLogs("cp/0", others={"cp/1": ""}))
-    assert str(status_line(report)) == "Ready. 1 unknown workload has no role. No report from cp/1"
+    assert str(status_line(report)) == "Ready. 1 unknown workload has no role: kube-system/agent. No report from cp/1"
 
 
 def test_a_component_that_lives_on_open_access_is_not_being_refused(plane):
     everyone, accepted = {"kind": "Group", "name": "system:serviceaccounts"}, {"rbac-repair/accept-open-access": "lab"}
     plane.apply(deployment("coredns/coredns:1.8.4"), binding("open", "cluster-admin", everyone, annotations=accepted))
-    report = run(rbac_repair.check, plane)
+    run(rbac_repair.repair, plane, flags_file=plane.flags_file, exclude="coredns")
+    assert "refused_identities" not in format_metrics(run(rbac_repair.check, plane))
+    report = run(rbac_repair.check, plane, flags_file=plane.flags_file)
     assert any(each.code == "missing-permission" for each in report.findings)
     assert str(status_line(report)) == "Ready"
     assert "\nrbac_repair_refused_identities 0\n" in format_metrics(report)

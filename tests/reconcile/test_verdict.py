@@ -1,12 +1,14 @@
 """Go, not yet, or cannot tell, and the coverage behind each, on a real API server."""
 
 import json
+import shutil
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 import lab
 import rbac_repair
+from audit_samples import backfill, ticks, write_log
 from rbac_repair import SharedLogs, format_report
 from scenes import NODE, binding, codes, delete, install_kube_system, role, run, user
 
@@ -17,6 +19,7 @@ WATCH_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["watch"]}
 @pytest.fixture
 def plane(permissive_plane):
     ask(permissive_plane, lab.ADMIN, PODS, ("system:masters",))
+    backfill(permissive_plane)
     return permissive_plane
 
 
@@ -27,12 +30,12 @@ def ask(plane, who, path, groups=()):
 
 
 def check(plane, **options):
-    return run(rbac_repair.check, plane, **{"audit_log": plane.audit_log, **options})
+    return run(rbac_repair.check, plane, **{"audit_log": [plane.audit_log, plane.folder / "audit.log.1"], **options})
 
 
 def answer(report):
     """The answer, having checked that only a go advises the switch."""
-    assert ("Switch the API server" in format_report(report)) == (report.coverage.switch == "go")
+    assert ("Switch the API server" in format_report(report)) == (report.coverage.switch == "go") == report.ok
     return report.coverage.switch
 
 
@@ -48,7 +51,7 @@ def test_a_healthy_cluster_gets_a_go_with_what_it_rests_on(plane):
     assert [each.details["count"] for each in report.findings if each.code == "undecided"] == [2]
     coverage = report.to_dict()["coverage"]
     assert [name.split()[0] for name in sorted(set(coverage["components"]))][-1] == "CoreDNS"
-    [log] = coverage["logs"]
+    log, _ = coverage["logs"]
     assert (log["source"], log["first"] <= log["last"]) == (str(plane.audit_log), True)
     assert format_report(report).splitlines()[-1].startswith("Not covered: clients that were idle")
 
@@ -114,6 +117,7 @@ def test_the_memory_of_a_log_outlasts_its_rotation_and_not_a_binding_that_it_rel
     delete(plane, "clusterrolebindings/jo")
     assert answer(shared_check(plane, logs)) == "no"
 
+    shutil.copy(plane.audit_log, plane.folder / "audit.log.0")
     plane.audit_log.write_text("")
     assert answer(shared_check(plane, logs)) == "no"
     plane.apply(binding("jo", "view", user("jo")))
@@ -130,7 +134,7 @@ def test_a_summary_is_bounded_and_a_cut_or_damaged_one_never_gives_a_go(plane, t
         }
         for number in range(1000)
     )
-    (tmp_path / "audit.log").write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    write_log(tmp_path, [*ticks(), *events])
     (tmp_path / "flags").write_text(f"--audit-log-path={tmp_path / 'audit.log'}")
     other = SharedLogs("b")
     check(plane, audit_log=None, flags_file=tmp_path / "flags", shared_logs=other)
@@ -162,7 +166,7 @@ def test_open_access_and_workloads_without_roles_hold_up_the_switch(plane):
     plane.apply(deployment("web", "example/web:1", "default"))
     report = check(plane)
     assert answer(report) == "go"
-    assert "1 workload elsewhere with an account, no binding and no logged request" in report.coverage.not_covered
+    assert "Deployment default/web runs as system:serviceaccount:default:web" in format_report(report)
 
     plane.apply(deployment("ceph-csi", "quay.io/cephcsi/cephcsi:v3.12.2", "kube-system"))
     report = check(plane)

@@ -7,6 +7,7 @@ import pytest
 
 import rbac_repair
 from access_scenes import namespace
+from audit_samples import lines, ticks
 from rbac_repair import SharedLogs, status_line
 from scenes import ALL_NODES, NODE, binding, codes, delete, role, run, user
 
@@ -64,7 +65,9 @@ def check(plane, log):
     """With a log of these events and one of the admin's. With `shared_logs`, it is the API server's own."""
 
     def checked(*events, **options):
-        log.write_text("".join([*events, event("admin", PODS)]))
+        if log.exists():
+            log.rename(log.with_name("audit.log.1"))
+        log.write_text("".join([event("admin", PODS), *events, lines(ticks())]))
         source = {"flags_file": log.with_name("flags")} if "shared_logs" in options else {"audit_log": log}
         return run(rbac_repair.check, plane, **source, **options)
 
@@ -138,18 +141,19 @@ def test_only_a_request_that_nobody_can_decide_stops_counting_after_a_day(plane,
     assert (coverage.switch, any(who in each for each in coverage.not_covered)) == (later, later == "go")
 
 
-def test_a_servers_own_log_that_stopped_long_ago_is_no_evidence(plane, log):
+def test_a_log_that_stopped_long_ago_is_no_evidence(plane, log):
     log.write_text(event("admin", PODS, days_ago=30))
-    own = run(rbac_repair.check, plane, flags_file=log.with_name("flags")).coverage
-    assert (own.switch, "has logged nothing since" in own.reason) == ("unknown", True)
-    assert run(rbac_repair.check, plane, audit_log=log).coverage.not_covered[0].startswith("requests after")
+    for source in ({"flags_file": log.with_name("flags")}, {"audit_log": log}):
+        report = run(rbac_repair.check, plane, min_span=0, **source)
+        assert (report.coverage.switch, codes(report)) == ("unknown", {"old-log"})
 
 
-def test_reading_the_logs_again_forgets_no_refusal_that_has_been_rotated_away(plane, check):
+def test_reading_the_logs_again_forgets_no_refusal_that_has_been_rotated_away(plane, log, check):
     plane.apply(binding("al", "view", user("al")))
     logs = SharedLogs("a")
     check(event("al", PODS), event("weekly-job", PODS), shared_logs=logs)
     delete(plane, "clusterrolebindings/al")
+    log.unlink()
     assert [row["user"] for row in check(shared_logs=logs).rows] == ["weekly-job"]
 
 
@@ -192,4 +196,6 @@ def test_a_rotated_copy_is_not_the_log_of_a_second_api_server(plane, log):
     for name, expected in (("audit.log.1", "unknown"), ("cp-2.log", "go")):
         for each in (log, log.with_name(name)):
             each.write_text(event("admin", PODS))
-        assert run(rbac_repair.check, plane, audit_log=[log, log.with_name(name)]).coverage.switch == expected
+        assert (
+            run(rbac_repair.check, plane, audit_log=[log, log.with_name(name)], min_span=0).coverage.switch == expected
+        )

@@ -304,14 +304,16 @@ def test_rules_that_a_feature_gate_may_have_added_to_an_unbound_system_node_are_
     assert (report.ok, codes(report, "warning")) == (True, {"damaged-default"})
 
 
-def test_the_last_five_backups_are_kept_and_a_strangers_secret_is_passed_over(plane):
+def test_no_backup_that_can_be_undone_is_dropped_and_a_strangers_secret_is_passed_over(plane):
     metadata = {"name": "rbac-repair-backup-2", "namespace": "kube-system"}
     [theirs] = plane.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
-    for _ in range(7):
+    for _ in range(6):
         delete(plane, "clusterroles/system:kube-dns")
         run(reset_roles, plane)
-    assert backup_names(plane) == [f"rbac-repair-backup-{number}" for number in range(4, 9)]
-    assert anchor_names(plane) == [f"rbac-repair:backup-{number}" for number in range(4, 9)]
+    assert backup_names(plane) == [f"rbac-repair-backup-{number}" for number in (1, 3, 4, 5, 6, 7)]
+    assert run(undo, plane, backup="rbac-repair-backup-1").ok
+    assert backup_names(plane) == [f"rbac-repair-backup-{number}" for number in range(3, 8)]
+    assert anchor_names(plane) == [f"rbac-repair:backup-{number}" for number in range(3, 8)]
     assert plane.api.get(plane.api.path_of(theirs)) == theirs
 
 

@@ -154,11 +154,11 @@ def test_a_workload_keeps_a_rebound_default_binding_and_a_rule_that_aggregation_
     plane.apply(role("edit", widgets), role("limits", LIMITS), agent())
     plane.apply(binding("agent", "edit", AGENT), binding("system:kube-dns", "limits", AGENT))
     before = others_objects(plane)
-    assert "kept" in codes(run(reset_roles, plane, all_defaults=True), "warning")
+    assert "kept" in codes(run(reset_roles, plane, all_defaults=True))
     assert others_objects(plane) == before
 
 
-def test_logged_requests_that_would_be_refused_head_the_plan(plane):
+def test_logged_requests_that_would_be_refused_head_the_plan_and_stop_it(plane):
     group_workaround(plane)
     borrower = plane.api_for(NODE, ["system:nodes"])
     for path in ("/api/v1/secrets", "/api/v1/namespaces/default", "/api/v1/services"):
@@ -166,9 +166,13 @@ def test_logged_requests_that_would_be_refused_head_the_plan(plane):
     lab.eventually(lambda: len(plane.events_since(0, NODE)) >= 3)
     done = command("reset-roles", "--dry-run", "--flags-file", plane.flags_file, kubeconfig=plane.kubeconfig)
     assert f"{NODE} cannot list secrets" in done.stdout.splitlines()[0]
-    assert done.stdout.count("would-break") == 1
+    assert done.stdout.count("[would-break") == 1
 
-    report = run(reset_roles, plane, audit_log=plane.audit_log)
+    mark = plane.mark()
+    assert codes(run(reset_roles, plane, audit_log=plane.audit_log)) == {"would-break"}
+    assert plane.writes_since(mark) == []
+    report = run(reset_roles, plane, audit_log=plane.audit_log, despite="would-break")
+    assert report.ok
     assert (report.findings[0].code, report.findings[0].request.resource) == ("would-break", "secrets")
     assert borrower.request("GET", "/api/v1/secrets")[0] == 403
 

@@ -69,7 +69,7 @@ def test_later_resets_that_change_only_our_roles_neither_hide_nor_push_out_the_b
     for _ in range(5):
         run(reset_roles, plane, cni="calico")
         delete(plane, "clusterroles/rbac-repair:system:node")
-    assert backup_names(plane) == [f"rbac-repair-backup-{number}" for number in (1, 3, 4, 5, 6)]
+    assert backup_names(plane) == [f"rbac-repair-backup-{number}" for number in range(1, 7)]
     assert run(undo, plane, backup="rbac-repair-backup-6").changes == ()
     assert run(undo, plane).ok
     assert others_objects(plane) == damaged

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from rbac_repair.auditlog.event import AuditEvent
+from rbac_repair.auditlog.evidence import read_log
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import behind_writes, role_writes
 from rbac_repair.auditlog.tally import Selection
 from rbac_repair.files.disk import PathLike
-from rbac_repair.files.logs import rotated_copies
 from rbac_repair.model.codes import Code, Codes
 from rbac_repair.model.command import joined, run, suggest
 from rbac_repair.model.errors import InputError
@@ -88,11 +87,11 @@ def audit(
     if all_requests and not subjects:
         raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
     selection = Selection(refusals=not all_requests, subjects=subjects, role_names=all_requests)
-    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    own = "" if logs or flags_file is None else own_log_path(flags_file)
+    flags = None if logs else read_flags(flags_file)
+    own = flags and flags.audit_log
     seconds = cluster.seconds_left * _SHARE_FOR_READING if own and cluster else math.inf
     reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
-    log = reader.read([own], also=rotated_copies(own)) if own else reader.read(paths)
+    log = read_log(reader, logs, flags) or reader.read(())
     judge = Judge(cluster) if cluster else None
     found = triage(log.events, selection, judge.version if judge else "")
     propose = partial(propose_for_requests, allow_risky=allow_risky, exact=exact)
@@ -107,13 +106,6 @@ def audit(
         report = _report(log, recheck(found, judge), selection, propose, judge.caveats, judge)
     scope = f"This covers only the log of this machine's API server, {own}. Any other has its own." if own else ""
     return report.followed_by(Report(summary=scope))
-
-
-def own_log_path(flags_file: PathLike) -> str:
-    flags = read_flags(flags_file)
-    if not (flags and flags.audit_log):
-        raise InputError("This machine's API server writes no audit log to a file.")
-    return flags.audit_log
 
 
 def triage(events: Mapping[AuditEvent, int], selection: Selection, version: str = "") -> Triage:

@@ -12,6 +12,7 @@ from rbac_repair.model.stored import Moment
 from rbac_repair.model.subject import RBAC_GROUP
 
 DECISION = "authorization.k8s.io/decision"
+OWN_LEASE = "/namespaces/kube-system/leases/apiserver-"
 
 
 class _Part(Struct, gc=False, rename="camel", omit_defaults=True):
@@ -77,6 +78,11 @@ class FullEntry(Entry):
             return convert(text, Moment).astimezone(timezone.utc) if text else None
         except (ValidationError, OverflowError):
             return None
+
+    def own_lease(self) -> str:
+        """The name of the Lease, if this is an API server renewing its own."""
+        renews = self.verb == "update" and self.user.username == "system:apiserver" and OWN_LEASE in self.uri
+        return self.uri.partition("?")[0].rpartition("/")[2] if renews else ""
 
     def mend(self) -> bool:
         """Make the URL from objectRef if it lacks what that holds. Returns whether it did."""

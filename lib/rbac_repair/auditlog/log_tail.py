@@ -6,8 +6,8 @@ import gzip
 import hashlib
 import os
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -20,8 +20,12 @@ from rbac_repair.model.errors import InputError
 VERSION = 1
 BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 4096
-_ROTATED_FILES = 20
+# All are open at once, and a process may usually open 1,024 files.
+_ROTATED_FILES = 500
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile)
+
+Missed = Callable[[str], None]
+"""Is told of a part of the log that cannot be read, in words that complete "a part of the audit log"."""
 
 
 class Place(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,52 +42,58 @@ class _File(NamedTuple):
     modified: float
 
 
-def read_on(log: Path, place: Place | None) -> Iterator[tuple[bytes, Place]]:
+def read_on(log: Path, place: Place | None, missed: Missed = lambda _: None) -> Iterator[tuple[bytes, Place]]:
     """Blocks of whole lines, each with the place after it. With no place, it starts at the top of the live file."""
     try:
         with ExitStack() as stack:
             # The live file is opened first: if it is rotated now, it is met twice, and not missed.
             live = _open(log, stack)
-            copies = rotated_copies(log)[:_ROTATED_FILES] if place else []
-            rotated = [file for path in reversed(copies) if (file := _open(path, stack))]
+            copies = rotated_copies(log) if place else []
+            rotated = [file for path in reversed(copies[:_ROTATED_FILES]) if (file := _open(path, stack))]
             if live is None and not rotated and not log.exists():
                 raise InputError(f"The audit log {log} does not exist.")
-            for file, offset in _unread(rotated, live, place):
-                yield from _blocks(file, offset)
+            files = _distinct(rotated, live)
+            known = next((file for file in files if place and file.first_line == place.first_line), None)
+            if place and not known and place.first_line:
+                missed("was rotated away before it was read")
+            elif not known and len(copies) > _ROTATED_FILES:
+                missed(f"is in more than {_ROTATED_FILES} files")
+            for file in files[files.index(known) :] if known else files:
+                if known or place is None or file is live or file.modified >= place.modified:
+                    yield from _blocks(file, place.offset if place and file is known else 0, missed)
     except OSError as error:
         raise InputError(f"Cannot read the audit log {log}: {error.strerror or error}.") from None
 
 
 def _open(path: Path, stack: ExitStack) -> _File | None:
-    """None for a file that has gone or holds no whole line yet."""
+    """None for a file that has gone, holds no whole line yet, or is still being compressed."""
+    if path.suffix == ".gz" and path.with_suffix("").exists():
+        return None
     try:
         raw = stack.enter_context(path.open("rb"))
-        stream: BufferedIOBase = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
+    except FileNotFoundError:
+        return None
+    stream: BufferedIOBase = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
+    modified = os.fstat(raw.fileno()).st_mtime
+    try:
         head = stream.readline(_HEAD_BYTES)
-    except (FileNotFoundError, *_DAMAGED):
-        return None
-    if len(head) < _HEAD_BYTES and not head.endswith(b"\n"):
-        return None
-    return _File(stream, hashlib.sha256(head).hexdigest(), os.fstat(raw.fileno()).st_mtime)
+    except _DAMAGED:
+        return _File(stream, str(path), modified)
+    whole = len(head) == _HEAD_BYTES or head.endswith(b"\n")
+    return _File(stream, hashlib.sha256(head).hexdigest(), modified) if whole else None
 
 
-def _unread(rotated: list[_File], live: _File | None, place: Place | None) -> list[tuple[_File, int]]:
-    # A file that is being compressed or copied is there twice, and the older one is whole.
+def _distinct(rotated: list[_File], live: _File | None) -> list[_File]:
+    """Oldest first. A file that is being copied is there twice, and the older one is whole."""
     distinct: dict[str, _File] = {}
     for file in rotated:
         if not live or file.first_line != live.first_line:
             distinct.setdefault(file.first_line, file)
-    files = [*distinct.values(), *([live] if live else [])]
-    if place is None:
-        return [(file, 0) for file in files]
-    for index, file in enumerate(files):
-        if file.first_line == place.first_line:
-            return [(file, place.offset), *((later, 0) for later in files[index + 1 :])]
-    return [(file, 0) for file in files if file is live or file.modified >= place.modified]
+    return [*distinct.values(), *([live] if live else [])]
 
 
-def _blocks(file: _File, offset: int) -> Iterator[tuple[bytes, Place]]:
-    with suppress(*_DAMAGED):
+def _blocks(file: _File, offset: int, missed: Missed) -> Iterator[tuple[bytes, Place]]:
+    try:
         file.stream.seek(offset)
         rest = b""
         while more := file.stream.read(BLOCK_BYTES):
@@ -94,3 +104,5 @@ def _blocks(file: _File, offset: int) -> Iterator[tuple[bytes, Place]]:
             offset += end
             if block:
                 yield block, Place(first_line=file.first_line, offset=offset, modified=file.modified)
+    except _DAMAGED:
+        missed("is in a damaged gzip file")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.auditlog.scanning import HEAD_BYTES, scan_lines, scanner_for
 from rbac_repair.auditlog.tally import Selection, Tally
+from rbac_repair.auditlog.timeline import Timeline
 from rbac_repair.files.compression import DamagedError, peeked
 from rbac_repair.files.disk import PathLike, display_name
 from rbac_repair.files.logs import PlainFile, files_under, open_plain
@@ -35,7 +37,9 @@ class Log(NamedTuple):
     findings: list[Finding]
     """What was skipped, or not reached."""
     spans: tuple[tuple[str, Span | None], ...] = ()
-    """Each file or folder that was named, and the time that it covers; None where its events give no time."""
+    """Each file or folder that was named, and its first and last time; None where its events give no time."""
+    timelines: tuple[Timeline, ...] = ()
+    """One for each file."""
 
     @property
     def span(self) -> Span | None:
@@ -69,12 +73,14 @@ class LogReader:
         given = {file: (path, named) for path in paths for file, named in _files(path)}
         files = {**{file: (next(iter(given), file), False) for file in also}, **given}
         spans: dict[PathLike, Span | None] = {}
+        timelines = []
         for path in dict.fromkeys([*given, *files]):
             origin, named = files[path]
             try:
                 tally = self.read_file(path)
                 total.merge(tally)
-                spans[origin] = Span.over((spans.get(origin), tally.span))
+                spans[origin] = Span.over((spans.get(origin), tally.timeline.span))
+                timelines.append(tally.timeline)
             except InputError:
                 if named:
                     raise
@@ -87,23 +93,30 @@ class LogReader:
             total.events(),
             [*self._notes, *self._shortfalls(total, skipped_files)],
             tuple((display_name(path), span) for path, span in spans.items()),
+            tuple(timelines),
         )
 
     def read_file(self, path: PathLike) -> Tally:
         tally, name, before = Tally(self.selection), display_name(path), self._bytes
         with open_plain(path) as file:
-            if file and file.size > SPAN_BYTES and scanner_for(file.read(0, HEAD_BYTES)) is scan_lines:
+            if file and file.size > SPAN_BYTES and scanner_for(head := file.read(0, HEAD_BYTES)) is scan_lines:
+                tally.timeline.start = _digest(head)
                 self._newest_first(file, name, tally)
             else:
                 self._from_start(path, name, tally)
         # An export of no events is a pair of brackets, perhaps with a key.
         if not tally.recognised and (tally.skipped or self._bytes - before > 4096) and not self._late():
             raise InputError(f"{name} holds no audit event. {_FORMATS}")
+        # A copy of a live log may start and end in the middle of a line.
+        if tally.damaged > 2:
+            message = f"{name} holds {tally.damaged} events that are cut off or corrupt."
+            self._notes.append(Finding(Codes.INCOMPLETE, "warning", message, "Give an undamaged log."))
         return tally
 
     def _from_start(self, path: PathLike, name: str, tally: Tally) -> None:
         with closing(read_chunks(path)) as stream, suppress(_OutOfTimeError):
             head, chunks = peeked(self._watched(stream, name), HEAD_BYTES)
+            tally.timeline.start = _digest(head)
             scanner_for(head)(chunks, tally)
 
     def _watched(self, chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
@@ -157,6 +170,10 @@ class LogReader:
             )
         elif not total.recognised:
             yield Finding(Codes.INCOMPLETE, "warning", "The audit log is empty.", "Check the server's audit policy.")
+
+
+def _digest(head: bytes) -> str:
+    return hashlib.sha256(head[:4096]).hexdigest()[:16]
 
 
 def _files(path: PathLike) -> list[tuple[PathLike, bool]]:

@@ -7,18 +7,19 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from ahocorasick_rs import BytesAhoCorasick
 
-from rbac_repair.auditlog.entry import Entry, FullEntry
+from rbac_repair.auditlog.entry import OWN_LEASE, Entry, FullEntry
 from rbac_repair.auditlog.formats import entries_in
 from rbac_repair.auditlog.json_stream import BATCH, MAX_RECORD, json_records
 from rbac_repair.auditlog.split_lines import is_container_log, rejoined
 from rbac_repair.auditlog.tally import Selection, Tally
+from rbac_repair.auditlog.timeline import LONGEST_SILENCE
+from rbac_repair.model.span import Span
 from rbac_repair.model.stored import BAD_JSON
 
 Scanner = Callable[[Iterable[bytes], Tally], None]
@@ -32,6 +33,7 @@ _FULL_ENTRY = msgspec.json.Decoder(FullEntry)
 # A fifth of a real log's lines can be ordinary failures, such as a look for an object that is not there.
 _ORDINARY = rb'","message":"(?!admission)[^"\\]*(?:\\.[^"\\]*)*","reason":"(?:NotFound|AlreadyExists|Conflict)"'
 _ORDINARY_FAILURE = re.compile(b"Failure" + _ORDINARY)
+_LEASE = OWN_LEASE.encode()
 _REFUSAL_WORDS = (b"Failure", b"orbid")
 _BODY = re.compile(rb',\s*"(?:request|response)Object"\s*:')
 _INDENTED = re.compile(rb'^[\[ \t]*[\[{][ \t]*\n\s*["{\[]|\A\s*\[\s*[{"]|\A\s*\{\s*"\w+"\s*:\s*\[\s*\n', re.MULTILINE)
@@ -59,32 +61,51 @@ def scanner_for(head: bytes) -> Scanner:
 
 def scan_lines(chunks: Iterable[bytes], tally: Tally) -> None:
     for block in _blocks(chunks):
-        under_way = tally.recognised >= PARSED_IN_FULL
-        if under_way:
-            _note_ends(block, tally)
+        is_quick = tally.recognised >= PARSED_IN_FULL and _note_times(block, tally)
+        if is_quick:
             block = _filtered(block, tally.selection)
         try:
-            if under_way and not (tally.mended or tally.selection.role_names):
+            if is_quick and not (tally.mended or tally.selection.role_names):
                 tally.add(_ENTRY.decode_lines(block))
             else:
-                _add_full(_FULL_ENTRY.decode_lines(block), tally)
+                _add_full(_FULL_ENTRY.decode_lines(block), tally, timed=is_quick)
         except BAD_JSON:
             for line in block.split(b"\n"):
                 _scan_line(line.strip(b" \t\0").removeprefix(codecs.BOM_UTF8), tally)
 
 
-def _add_full(entries: list[FullEntry], tally: Tally) -> None:
+def _add_full(entries: list[FullEntry], tally: Tally, *, timed: bool = False) -> None:
     for entry in entries:
         tally.mended |= entry.mend()
+        if timed:
+            entry.stage_timestamp = None
     tally.note_times(entries)
     tally.add(entries)
 
 
-def _note_ends(block: bytes, tally: Tally) -> None:
-    """A log is written in order of time, so a block's first and last lines give its span."""
-    for line in (block[: block.find(b"\n")], block[block.rfind(b"\n", 0, -1) + 1 :]):
-        with suppress(*BAD_JSON):
-            tally.note_times([_FULL_ENTRY.decode(line)])
+def times_in(block: bytes) -> Tally:
+    """Only the times of these lines, and none of their requests."""
+    tally = Tally(Selection())
+    if not _note_times(block, tally):
+        scan_lines([block], whole := Tally(Selection()))
+        tally.timeline = whole.timeline
+    return tally
+
+
+def _note_times(block: bytes, tally: Tally) -> bool:
+    """From a few lines only, since a log is written in order of time. Returns False if every line must be read."""
+    ends = block[: block.find(b"\n")], block[block.rfind(b"\n", 0, -1) + 1 :]
+    try:
+        moments = [_FULL_ENTRY.decode(line).take_time() for line in ends]
+        renewals = [] if tally.selection.refusals else _FULL_ENTRY.decode_lines(_lines_at(block, _find(block, _LEASE)))
+    except BAD_JSON:
+        return tally.selection.refusals
+    span = Span.around(filter(None, moments))
+    if span and span.last - span.first > LONGEST_SILENCE and not tally.selection.refusals:
+        return False
+    tally.timeline.add(filter(None, [span]))
+    tally.note_times(renewals)
+    return True
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -112,14 +133,21 @@ def _filtered(block: bytes, selection: Selection) -> bytes:
     words = _REFUSAL_WORDS if selection.refusals else selection.names
     if not words:
         return block
-    found = [start for word in words for _, start, _ in _finder(word).find_matches_as_indexes(block)]
+    found = [start for word in words for start in _find(block, word)]
     if selection.refusals:
         found = [start for start in found if not _ORDINARY_FAILURE.match(block, start)]
-    spans = {(block.rfind(b"\n", 0, position) + 1, block.index(b"\n", position) + 1) for position in found}
-    picked = [block[start:end] for start, end in spans]
-    known = set(picked)
-    odd = [line for line in io.BytesIO(block) if line[-2:] != b"}\n" and line not in known]
-    return b"".join(picked + odd)
+    picked = _lines_at(block, found)
+    known = set(io.BytesIO(picked))
+    return picked + b"".join(line for line in io.BytesIO(block) if line[-2:] != b"}\n" and line not in known)
+
+
+def _find(block: bytes, word: bytes) -> list[int]:
+    return [start for _, start, _ in _finder(word).find_matches_as_indexes(block)]
+
+
+def _lines_at(block: bytes, positions: Iterable[int]) -> bytes:
+    spans = {(block.rfind(b"\n", 0, position) + 1, block.index(b"\n", position) + 1) for position in positions}
+    return b"".join(block[start:end] for start, end in spans)
 
 
 @lru_cache(maxsize=64)
@@ -134,12 +162,14 @@ def _scan_line(line: bytes, tally: Tally) -> None:
     try:
         _add_full([_FULL_ENTRY.decode(line[max(line.find(b'{"'), 0) :])], tally)
     except BAD_JSON:
+        skipped = tally.skipped
         try:
             records = [msgspec.json.decode(line)]
         except BAD_JSON:
             records = list(json_records([line.decode(errors="replace")]))
         if not sum(_add_record(record, tally) for record in records):
             tally.skipped += 1
+        tally.damaged += tally.skipped > skipped and b'"auditID"' in line
 
 
 def _add_record(record: Any, tally: Tally) -> int:

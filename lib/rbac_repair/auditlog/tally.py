@@ -12,6 +12,7 @@ import msgspec
 
 from rbac_repair.auditlog.entry import Entry, FullEntry
 from rbac_repair.auditlog.event import AuditEvent, event_of, succeeded
+from rbac_repair.auditlog.timeline import Renewals, Timeline
 from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
 from rbac_repair.model.subject import Subject
@@ -59,13 +60,23 @@ class Tally:
         """Lines and records that are cut off, corrupt or something else."""
         self.mended = False
         """Whether some event's URL had to be made from its objectRef."""
-        self.span: Span | None = None
+        self.damaged = 0
+        """Those of the skipped lines that were audit events."""
+        self.timeline = Timeline()
         self._pending: Counter[bytes] = Counter()
         self._started: Counter[AuditEvent] = Counter()
         self._finished: Counter[AuditEvent] = Counter()
 
     def note_times(self, entries: Iterable[FullEntry]) -> None:
-        self.span = Span.around([*(self.span or ()), *filter(None, (entry.take_time() for entry in entries))])
+        spans = []
+        for entry in entries:
+            if moment := entry.take_time():
+                spans.append(span := Span(moment, moment))
+                if lease := entry.own_lease():
+                    code = entry.response_status.code if entry.response_status else 0
+                    renewal = Renewals([span], accepted=int(code == 200), conflicts=int(code == 409))
+                    self.timeline.renewals.setdefault(lease, Renewals()).merge(renewal)
+        self.timeline.add(spans)
 
     def add(self, entries: Sequence[Entry]) -> None:
         self.recognised += len(entries)
@@ -104,7 +115,8 @@ class Tally:
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
         self.skipped += other.skipped
-        self.span = Span.over((self.span, other.span))
+        self.damaged += other.damaged
+        self.timeline.merge(other.timeline)
         self._started.update(other._started)
         self._finished.update(other._finished)
         self._pending.update(other._pending)

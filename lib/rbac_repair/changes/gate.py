@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import before_any_command, suggest
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.report import Finding, Report
@@ -41,14 +41,24 @@ class Gate:
         return tuple(self._judged(finding) if finding.stop else finding for finding in findings)
 
     def carry_out(
-        self, plan: Report, write: Callable[[], Report], *, dry_run: bool, confirm: Confirm | None = None
+        self,
+        plan: Report,
+        write: Callable[[], Report],
+        *,
+        dry_run: bool,
+        confirm: Confirm | None = None,
+        left_out: Iterable[Finding] = (),
     ) -> Report:
-        """Call `write`, unless this is a dry run, the plan has an error or a stop, or the person declines it."""
-        plan = replace(plan, findings=self.judge(plan.findings), dry_run=True)
+        """Call `write`, unless this is a dry run, the plan has an error or a stop, or the person declines it.
+
+        `left_out` are the findings on steps that the plan does without. They are shown, and hold up no other step.
+        """
+        stopped = any(finding.severity == "error" for finding in self.judge(plan.findings))
+        plan = replace(plan, findings=self.judge([*plan.findings, *left_out]), dry_run=True)
         if dry_run:
             return plan
-        if not plan.ok:
-            return replace(plan, changes=(), rows=(), dry_run=False, summary=UNCHANGED)
+        if stopped:
+            return replace(plan, changes=(), dry_run=False, summary=UNCHANGED)
         if plan.changes and confirm and not confirm(plan):
             return _DECLINED
         done = write()
@@ -58,4 +68,4 @@ class Gate:
         if self.overrides(finding.code):
             return replace(finding, severity="warning", fix="")
         way_on = suggest("To go on regardless, add {}.", despite=",".join((*self._despite, finding.code)))
-        return replace(finding, fix=finding.fix if finding.fix.endswith(way_on) else joined(finding.fix, way_on))
+        return finding if way_on in finding.fix else replace(finding, fix=before_any_command(finding.fix, way_on))

@@ -88,6 +88,9 @@ files_option = click.option(
 )
 wait_option = click.option("--wait", metavar="DURATION", help="How long to wait for the pods, as in 2m.")
 despite_option = _listed("--despite", "CODE[,CODE]", "Go on past the stops with these codes, in this run.")
+min_span_option = click.option(
+    "--min-span", metavar="DURATION", help="The least time that the audit log must cover; 24h by default."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and write nothing.")
 yes_option = click.option(
     "-y", "--yes", is_flag=True, help="Do not ask for confirmation. Required when there is no terminal."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rbac_repair.cluster.gateway import PAGE_SIZE, Gateway, segment
+from rbac_repair.cluster.gateway import PAGE_SIZE, Gateway, object_path, segment
 from rbac_repair.cluster.replies import decoded, failure, is_absent
 from rbac_repair.model.kinds import Resource
 from rbac_repair.model.objects import Obj, Ref, dig
@@ -47,3 +47,9 @@ def _collection(resource: Resource, namespace: str) -> str:
     root = f"/apis/{segment(resource.group)}" if resource.group else "/api"
     scope = ["namespaces", namespace] if namespace else []
     return "/".join([root, *map(segment, [resource.versions[0], *scope, resource.plural])])
+
+
+def field_managers(cluster: Gateway, ref: Ref) -> list[str]:
+    """The programs that have written the object. Every other read leaves them out."""
+    obj = cluster.get_path(object_path(ref), f"get {ref}")
+    return [str(entry.get("manager")) for entry in dig(obj, "metadata", "managedFields") or ()]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from rbac_repair.components.containers import Container, entries, ref_of, text
@@ -30,7 +30,11 @@ def unbound_workloads(
     containers: Iterable[Container], policy: Policy, tokenless: Collection[Subject], trusted: Collection[str]
 ) -> list[UnboundWorkload]:
     """The workloads of these containers that mount a token whose account has no role."""
-    callers = {UnboundWorkload(each.ref, each.account) for each in containers if _mounts_token(each, tokenless)}
+    callers = {
+        UnboundWorkload(each.ref, each.account)
+        for each in containers
+        if mounts_token(each.pod, each.account, tokenless)
+    }
     crowds = {each.binding for each in open_access(policy)} if callers else set()
 
     def is_bound(account: Subject) -> bool:
@@ -45,25 +49,22 @@ def unbound_workloads(
     return sorted(each for each in callers if not is_bound(each.account))
 
 
-def unknown_workload_findings(unbound: Sequence[UnboundWorkload], trusted: Collection[str]) -> list[Finding]:
+def unknown_workload_finding(unbound: UnboundWorkload) -> Finding:
+    workload, account = unbound
     fix = joined(
         "If it calls the API server, apply the roles from its own manifest, or add a template for it.",
         suggest("An audit log shows what it asks: give one to {}.", "check", audit_log=True),
         "If it does not, set automountServiceAccountToken: false in its pod template.",
     )
     effect = "RBAC refuses whatever such a workload asks of the API server."
-    return [
-        Finding(
-            Codes.UNKNOWN_WORKLOAD,
-            "warning",
-            f"{workload} mounts a token of {account}, which has no role, and no template covers it. {effect}",
-            fix,
-            details={"subject": str(account), "workload": str(workload)},
-            cause=Cause("Workloads that no template covers have a token and no role", effect, str(workload)),
-        )
-        for workload, account in unbound
-        if workload.namespace in trusted
-    ]
+    return Finding(
+        Codes.UNKNOWN_WORKLOAD,
+        "warning",
+        f"{workload} mounts a token of {account}, which has no role, and no template covers it. {effect}",
+        fix,
+        details={"subject": str(account), "workload": str(workload)},
+        cause=Cause("Workloads that no template covers have a token and no role", effect, str(workload)),
+    )
 
 
 def asks_for_token(pod: Obj) -> bool:
@@ -72,7 +73,7 @@ def asks_for_token(pod: Obj) -> bool:
     return any("serviceAccountToken" in each and not text(each, "serviceAccountToken", "audience") for each in sources)
 
 
-def _mounts_token(container: Container, tokenless: Collection[Subject]) -> bool:
-    stated = container.pod.get("automountServiceAccountToken")
-    automatic = stated if isinstance(stated, bool) else container.account not in tokenless
-    return automatic or asks_for_token(container.pod)
+def mounts_token(pod: Obj, account: Subject, tokenless: Collection[Subject]) -> bool:
+    stated = pod.get("automountServiceAccountToken")
+    automatic = stated if isinstance(stated, bool) else account not in tokenless
+    return automatic or asks_for_token(pod)

@@ -49,6 +49,14 @@ class AuditPolicy(msgspec.Struct, rename="camel"):
                 return True
         return False
 
+    def but_for_events(self) -> AuditPolicy:
+        """Without the rules that are about Events alone, which most policies leave out."""
+        return AuditPolicy([rule for rule in self.rules if not _is_for_events(rule)], self.omit_stages)
+
+
+def _is_for_events(rule: _Rule) -> bool:
+    return bool(rule.resources) and all(each.resources == ["events"] for each in rule.resources or ())
+
 
 def parse_audit_policy(text: str, source: str) -> AuditPolicy:
     found = [each.value for each in parse_documents(text, source) if each.value.get("kind") == "Policy"]

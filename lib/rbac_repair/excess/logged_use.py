@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
-from rbac_repair.auditlog.audit import own_log_path
-from rbac_repair.auditlog.reader import Log
+from rbac_repair.auditlog.coverage import Gap
+from rbac_repair.auditlog.evidence import Evidence, read_log
+from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.excess.audit_policy import AuditPolicy, parse_audit_policy
-from rbac_repair.excess.log_time import Stretch, StretchReader, coverage
 from rbac_repair.excess.unused import unused_findings
 from rbac_repair.files.disk import PathLike, display_name, read_text
-from rbac_repair.files.logs import rotated_copies
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.report import Finding, Progress
-from rbac_repair.model.words import first_few
-from rbac_repair.reconcile.api_servers import unread_servers
 from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.server_flags import read_flags
 
@@ -36,31 +31,22 @@ def logged_use(
     flags = read_flags(flags_file)
     file = audit_policy or (flags and flags.audit_policy)
     logging = parse_audit_policy(read_text(file), display_name(file)) if file else None
-    reader = StretchReader(seconds=judge.source.seconds_left * _SHARE_FOR_READING, workers=workers, progress=progress)
-    own = own_log_path(flags_file) if flags_file and not logs else ""
-    log = reader.read([own], also=rotated_copies(own)) if own else reader.read(logs)
+    reader = LogReader(seconds=judge.source.seconds_left * _SHARE_FOR_READING, workers=workers, progress=progress)
+    log = read_log(reader, logs, flags) or reader.read(())
     progress(f"Judging {len(log.events):,} distinct requests")
-    return log, [*_unused(judge, log, reader.stretches, logging), *log.findings]
+    return log, [*_unused(judge, Evidence(judge.source, log), logging), *log.findings]
 
 
-def _unused(judge: Judge, log: Log, stretches: Sequence[Stretch], logging: AuditPolicy | None) -> list[Finding]:
-    covered = 0.0
-    try:
-        time = coverage(stretches, partial(unread_servers, judge.source))
-        covered, unread = time.seconds, unread_servers(judge.source, time.by_server(log))
-        gap = f"the log lacks the requests to {first_few(unread)}" if unread else ""
-    except ClusterError as error:
-        gap = f"it is not known whether there are other API servers. {str(error).rstrip('.')}"
-    fix = "Each API server logs only its own requests. Give all their logs to the command line." if gap else ""
-    if not log.events or any(each.code == Codes.INCOMPLETE for each in log.findings):
-        gap = gap or "the log is empty, or was not read to its end"
-    if gap:
-        return [Finding(Codes.INCOMPLETE, "warning", f"Nothing is called unused: {gap}.", fix)]
-    findings = list(unused_findings(judge.policy, judge.defaults, log.events, log.span, logging))
-    if log.span and covered < _NEARLY_ALL * log.span.seconds:
-        message = (
-            f"The logs hold every API server's requests for only {covered / log.span.seconds:.0%} of the {log.span},"
-            " so what is called unused may have been used in the rest."
-        )
-        findings.append(Finding(Codes.INCOMPLETE, "warning", message, "Add the rotated logs."))
-    return findings
+def _unused(judge: Judge, evidence: Evidence, logging: AuditPolicy | None) -> Iterator[Finding]:
+    """Each finding names the time that it rests on, so a short log will do. One that lacks a server's will not."""
+    gaps = [*evidence.unread_parts(), *evidence.missing_time(min_span=0)]
+    if gap := next((each for each in gaps if each.code == Codes.INCOMPLETE), None):
+        yield Finding(Codes.INCOMPLETE, "warning", f"Nothing is called unused: {gap.clause}.", gap.step)
+        return
+    span, unbroken = evidence.log.span, evidence.coverage.latest
+    yield from unused_findings(judge.policy, judge.defaults, evidence.log.events, unbroken, logging)
+    if span and (not unbroken or unbroken.seconds < _NEARLY_ALL * span.seconds):
+        clause = f"of the {span}, only the {unbroken or 'end'} holds every API server's requests without a break"
+        gaps.append(Gap(Codes.INCOMPLETE, clause, "Add the rotated logs."))
+    for gap in gaps:
+        yield Finding(gap.code, "warning", f"What is called unused may be in use: {gap.clause}.", gap.step)

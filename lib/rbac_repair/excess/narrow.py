@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from rbac_repair.auditlog.coverage import MIN_SPAN
+from rbac_repair.auditlog.evidence import Evidence, Paths, read_log
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import role_writes
 from rbac_repair.auditlog.tally import Selection
+from rbac_repair.changes.gate import UNCHANGED, Confirm, Despite, Gate
+from rbac_repair.cluster.lookup import field_managers
 from rbac_repair.cluster.probes import observe_mode
 from rbac_repair.cluster.reviews import who_am_i
-from rbac_repair.excess.log_time import StretchReader
-from rbac_repair.excess.narrow_evidence import blind_spots, log_faults, requests_through, unseen_users, with_all_logs
-from rbac_repair.excess.narrow_plan import Narrowing, Replacement, binding_alone, undecided
+from rbac_repair.excess.audit_policy import AuditPolicy, parse_audit_policy
+from rbac_repair.excess.narrow_evidence import (
+    admission_losses,
+    are_kubelets_called,
+    blind_spots,
+    log_stops,
+    requests_through,
+    silent_users,
+    with_all_logs,
+)
+from rbac_repair.excess.narrow_plan import Narrowing, Replacement, binding_alone
 from rbac_repair.excess.narrow_steps import Swap
 from rbac_repair.excess.narrow_target import (
     binding_ref,
@@ -26,27 +37,29 @@ from rbac_repair.excess.narrow_target import (
     unfinished_work,
 )
 from rbac_repair.excess.narrow_unlogged import unknown_members, unlogged_losses
-from rbac_repair.files.disk import PathLike
-from rbac_repair.files.logs import rotated_copies
+from rbac_repair.files.disk import PathLike, read_text
 from rbac_repair.files.signals import interruptible
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import AdmissionError, InputError
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Obj, Ref, dig, subjects_of
+from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding, Progress, Report, no_progress
 from rbac_repair.model.settings import Options, Settings
-from rbac_repair.model.user_input import parse_duration
+from rbac_repair.model.user_input import parse_duration, parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.effects import effects, simulate
+from rbac_repair.rbac.open_access import without_broad_groups
 from rbac_repair.rbac.policy import Policy
-from rbac_repair.reconcile.observe import observe
+from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.reset.backup_record import read_backup
 from rbac_repair.reset.backup_store import BackupStore, stored_backups
+from rbac_repair.reset.bystanders import workloads_of
 from rbac_repair.reset.reset_roles import ROUNDS_BEFORE_REMOVAL
-from rbac_repair.reset.undo_plan import unsafe_access
-from rbac_repair.sources.consent import DECLINED, Confirm, report_of
+from rbac_repair.reset.undo import to_revert
+from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
@@ -65,7 +78,8 @@ def narrow(
     *,
     namespace: str = "",
     audit_log: PathLike | Iterable[PathLike] | None = None,
-    min_span: str | float = "24h",
+    min_span: str | float = MIN_SPAN,
+    despite: Despite = (),
     allow_risky: bool = False,
     drop_omitted: bool = False,
     exact: bool = False,
@@ -78,96 +92,154 @@ def narrow(
 ) -> Report:
     """Replace a ClusterRoleBinding, or with `namespace` a RoleBinding, with roles for what `audit_log` shows.
 
-    The log defaults to the one that `flags_file` names. A request for which no role may be proposed stops the run,
-    unless `allow_risky` includes it or `drop_omitted` lets it be refused. `confirm` is shown the plan before anything
-    is written. Signals are handled as in `reset_roles`: a binding whose removal is not verified yet is put back.
+    The log defaults to the one that `flags_file` names. `drop_omitted` is short for `despite` with the codes omitted
+    and missing-namespace. `confirm` is shown the plan before anything is written. Signals are handled as in
+    `reset_roles`: a binding whose removal is not verified yet is put back.
     """
     ref, span = binding_ref(binding, namespace), parse_duration(min_span)
+    gate = Gate([*parse_list(despite), *((Codes.OMITTED, Codes.MISSING_NAMESPACE) if drop_omitted else ())])
     settings, flags = Settings.parse(**options), read_flags(flags_file)
     store = BackupStore.open(cluster)
     seen = observe(cluster, settings, flags)
-    stored, removed = seen.policy, ref not in seen.policy.objects
-    wide = stored.objects.get(ref) or removed_by(store.backup, ref)
+    wide = seen.policy.objects.get(ref) or removed_by(store.backup, ref)
     if wide is None:
-        return _gone_already(cluster, stored, ref, dry_run)
-    seconds = cluster.seconds_left * _SHARE_FOR_READING
-    reader = StretchReader(Selection(role_names=True), seconds, workers, progress)
-    log = _read(reader, audit_log, flags, ref)
-    mode = observe_mode(cluster, flags, rounds=ROUNDS_BEFORE_REMOVAL)
-    seen = replace(seen, mode=mode, policy=stored.with_objects([wide]))
+        return _gone_already(cluster, seen.policy, ref, dry_run)
+    reader = LogReader(Selection(role_names=True), cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
+    evidence = Evidence(cluster, _read(reader, audit_log, flags, ref))
+    seen = replace(seen, mode=observe_mode(cluster, flags, rounds=ROUNDS_BEFORE_REMOVAL))
+    progress(f"Judging {len(evidence.log.events):,} distinct requests")
 
-    progress(f"Judging {len(log.events):,} distinct requests")
-    only = binding_alone(stored, wide)
-    traffic = requests_through(seen, only, log.events, exact=exact)
-    plan = Narrowing(
-        policy=seen.policy,
-        binding=wide,
-        removed=removed,
-        used=traffic.by_rbac,
-        role_writes=role_writes(log.events),
-        needs=seen.needs,
-        defaults=seen.defaults,
-        namespaces={Ref.of(obj).name for obj in cluster.list("Namespace") if dig(obj, "status", "phase") == "Active"},
-        allow_risky=allow_risky,
-        drop_omitted=drop_omitted,
-        exact=exact,
-    ).plan()
-    plan = replace(plan, by_node=traffic.by_node)
-    writes = [*plan.writes, *([] if removed else [Write(wide, None)])]
-    after = simulate(stored, writes)
-    unlogged = (
-        *unlogged_losses(seen.policy, after, wide, {need.subject for need in seen.needs}),
-        *unknown_members(seen.policy, only, wide, log.events),
-    )
-    findings = [
-        *ownership(seen.policy, wide, seen.defaults),
-        *lock_out(seen.policy, wide, mode, who_am_i(cluster)),
-        *unfinished_work(stored, store.backup, ref),
-        *log_faults(cluster, log, reader.stretches, span, ref),
-        *plan.findings,
-        *(undecided(each, drop_omitted) if each.code == Codes.OMITTED else each for each in unlogged),
-        *unseen_users(cluster, seen, wide, after, log),
-        *blind_spots(seen, wide, log),
-    ]
-    revert = suggest("To revert this, run: {}", "undo", allow_risky=bool(unsafe_access(after, [Write(None, wide)])))
-    if removed:
-        message = f"An interrupted run has removed {ref}, and has not verified that."
-        findings.append(Finding(Codes.UNFINISHED_RESET, "info", message, revert))
-    rows = tuple(_rows(seen.policy, after, wide, plan))
-    roles = f"roles for {plural(len(plan.kept), 'subject')}, from a log of {log.span or 'unknown length'}"
-    shown = replace(report_of(stored, writes, findings, dry_run=True), rows=rows, mode=seen.judge.report_mode)
-    if not shown.ok:
-        refused = replace(shown, summary=f"{ref} cannot be narrowed yet. Nothing was changed.")
-        return refused if dry_run else replace(refused, changes=(), rows=(), dry_run=False)
-    shown = replace(shown, summary=f"{ref} would be replaced with {roles}. {shown.summary}")
-    if dry_run:
-        return shown
-    if confirm and not confirm(shown):
-        return DECLINED
+    run = _Run(cluster, store, seen, wide, evidence, span, allow_risky=allow_risky, exact=exact)
+    report = gate.carry_out(run.plan(), lambda: run.write(progress), dry_run=dry_run, confirm=confirm)
+    return run.concluded(report)
 
-    writer = Writer(cluster, progress=progress)
+
+@dataclass
+class _Run:
+    """The steps of narrowing one binding."""
+
+    cluster: Cluster
+    store: BackupStore
+    stored: Observation
+    binding: Obj
+    evidence: Evidence
+    min_span: float
+    allow_risky: bool
+    exact: bool
+
+    def __post_init__(self) -> None:
+        self.ref = Ref.of(self.binding)
+        # An interrupted run may have removed the binding already.
+        self.removed = self.ref not in self.stored.policy.objects
+        self.seen = self.stored.with_policy(self.stored.policy.with_objects([self.binding]))
+        self.only = binding_alone(self.stored.policy, self.binding)
+        self.workloads = list(workloads_of(self.cluster, subjects_of(self.binding)))
+        self.logging = _audit_policy(self.stored.flags)
+        self.traffic = requests_through(self.seen, self.only, self.evidence.log.events, exact=self.exact)
+        self.replacement = self._replacement()
+        self.writes = [*self.replacement.writes, *([] if self.removed else [Write(self.binding, None)])]
+        self.after = simulate(self.stored.policy, self.writes)
+        self.findings = self._findings()
+        self.failures: list[Finding] | None = None
+
+    def plan(self) -> Report:
+        findings = list(self.findings)
+        if self.removed:
+            message = f"An interrupted run has removed {self.ref}, and has not verified that."
+            findings.append(Finding(Codes.UNFINISHED_RESET, "info", message, self._to_revert()))
+        plan = report_of(self.stored.policy, self.writes, findings, dry_run=True)
+        summary = f"{self.ref} would be replaced with {self._roles()}. {plan.summary}"
+        return replace(plan, rows=self._rows(), mode=self.seen.judge.report_mode, summary=summary)
+
+    def write(self, progress: Progress) -> Report:
+        writer = Writer(self.cluster, progress=progress)
+        try:
+            self.failures = Swap(writer, self.store, self.binding, self.replacement, removed=self.removed).run()
+        except AdmissionError as error:
+            self.failures = [admission_finding(error)]
+        findings = [*self.failures, *self.findings]
+        if self.store.backup:
+            withdraw = suggest("To remove the replacements, run: {}", "undo", backup=self.store.ref.name)
+            fix = withdraw if self.failures else self._to_revert()
+            findings.append(Finding(Codes.BACKUP, "info", f"The backup is {self.store.ref}.", fix, "confirmed"))
+        done = report_of(self.stored.policy, writer.done, findings, dry_run=False)
+        done = replace(done, mode=self.seen.judge.report_mode)
+        if self.failures:
+            return replace(done, summary=f"{self.ref} was not narrowed. {done.summary}")
+        requests = plural(len(self.replacement.required), "request")
+        verified = f"The server still allows the {requests} that went through it"
+        summary = f"{self.ref} is replaced with {self._roles()}. {verified}. {done.summary}"
+        return replace(done, rows=self._rows(), summary=summary)
+
+    def concluded(self, report: Report) -> Report:
+        stopped = self.failures is None and not report.ok and report.findings[0].code != Codes.DECLINED
+        summary = f"{self.ref} cannot be narrowed yet. {UNCHANGED}"
+        return replace(report, summary=summary, rows=report.rows if report.dry_run else ()) if stopped else report
+
+    def _replacement(self) -> Replacement:
+        events, logging = self.evidence.log.events, self.logging
+        namespaces = self.cluster.list("Namespace")
+        writes_events = Permission("create", "", "events", namespace=self.ref.namespace)
+        plan = Narrowing(
+            policy=self.seen.policy,
+            binding=self.binding,
+            removed=self.removed,
+            used=self.traffic.by_rbac,
+            role_writes=role_writes(events),
+            needs=self.seen.needs,
+            workload_accounts={account for account, _ in self.workloads},
+            kubelets_are_called=are_kubelets_called(events),
+            logs_events=not logging or all(logging.logs(who, None, writes_events) for who in subjects_of(self.binding)),
+            defaults=self.seen.defaults,
+            namespaces={Ref.of(obj).name for obj in namespaces if dig(obj, "status", "phase") == "Active"},
+            allow_risky=self.allow_risky,
+            exact=self.exact,
+        ).plan()
+        return replace(plan, by_node=self.traffic.by_node)
+
+    def _findings(self) -> list[Finding]:
+        seen, binding, events = self.seen, self.binding, self.evidence.log.events
+        lasting = without_broad_groups(self.after, seen.defaults.ceiling)
+        return [
+            *ownership(seen.policy, binding, seen.defaults, field_managers(self.cluster, self.ref)),
+            *lock_out(seen.policy, binding, seen.mode, who_am_i(self.cluster)),
+            *unfinished_work(self.stored.policy, self.store.backup, self.store.ref.name, self.ref),
+            *log_stops(self.evidence, self.min_span, self.ref),
+            *self.replacement.findings,
+            *admission_losses(seen, binding, lasting, events, set(self.traffic.by_rbac)),
+            *unlogged_losses(seen.policy, lasting, binding, {need.subject for need in seen.needs}),
+            *unknown_members(seen.policy, self.only, binding, events),
+            *silent_users(seen, binding, lasting, self.evidence, self.workloads),
+            *blind_spots(seen, binding, self.logging),
+        ]
+
+    def _to_revert(self) -> str:
+        return to_revert(self.seen.with_policy(self.after), [Write(None, self.binding)], self.store.ref.name)
+
+    def _roles(self) -> str:
+        span = self.evidence.coverage.latest or "unknown length"
+        return f"roles for {plural(len(self.replacement.kept), 'subject')}, from a log of {span}"
+
+    def _rows(self) -> tuple[dict[str, Any], ...]:
+        return tuple(_rows(self.seen.policy, self.after, self.binding, self.replacement))
+
+
+def _read(reader: LogReader, given: Paths, flags: ServerFlags | None, ref: Ref) -> Log:
+    if (log := read_log(reader, given, flags if flags and flags.audit_log else None)) is None:
+        raise InputError(
+            f"Only an audit log shows what the binding is used for, and none is here. {with_all_logs(ref)}"
+        )
+    return log
+
+
+def _audit_policy(flags: ServerFlags | None) -> AuditPolicy | None:
+    """One that cannot be read is taken to log nothing, since it may leave out anything."""
+    if not (flags and flags.audit_policy):
+        return None
     try:
-        failures = Swap(writer, store, wide, plan, removed=removed).run()
-    except AdmissionError as error:
-        failures = [admission_finding(error)]
-    findings = [*failures, *(each for each in findings if each.code != Codes.UNFINISHED_RESET)]
-    if store.backup:
-        fix = suggest("To remove the replacements, run: {}", "undo") if failures else revert
-        findings.append(Finding(Codes.BACKUP, "info", f"The backup is {store.ref}.", fix, "confirmed"))
-    done = replace(report_of(stored, writer.done, findings, dry_run=False), mode=shown.mode)
-    if failures:
-        return replace(done, summary=f"{ref} was not narrowed. {done.summary}")
-    verified = f"The server still allows the {plural(len(plan.required), 'request')} that went through it"
-    return replace(done, rows=rows, summary=f"{ref} is replaced with {roles}. {verified}. {done.summary}")
-
-
-def _read(reader: LogReader, given: PathLike | Iterable[PathLike] | None, flags: ServerFlags | None, ref: Ref) -> Log:
-    if given:
-        return reader.read([given] if isinstance(given, str | os.PathLike) else given)
-    # A pipe or a device would take the events from whoever reads it.
-    if flags and flags.audit_log and os.path.isfile(flags.audit_log):  # noqa: PTH113 - does not raise
-        return reader.read([flags.audit_log], also=rotated_copies(flags.audit_log))
-    raise InputError(f"Only an audit log shows what the binding is used for, and none is here. {with_all_logs(ref)}")
+        return parse_audit_policy(read_text(flags.audit_policy), flags.audit_policy)
+    except InputError:
+        return AuditPolicy([])
 
 
 def _gone_already(cluster: Cluster, policy: Policy, ref: Ref, dry_run: bool) -> Report:

@@ -3,40 +3,31 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
-from functools import partial
 from typing import NamedTuple
 
+from rbac_repair.auditlog.admission_checks import AdmissionChecks
 from rbac_repair.auditlog.audit import in_order
+from rbac_repair.auditlog.coverage import EVERY_LOG
 from rbac_repair.auditlog.event import AuditEvent
-from rbac_repair.auditlog.reader import Log
-from rbac_repair.excess.audit_policy import parse_audit_policy
-from rbac_repair.excess.log_time import Coverage, Stretch, coverage
-from rbac_repair.files.disk import read_text
+from rbac_repair.auditlog.evidence import READS, Evidence
+from rbac_repair.excess.audit_policy import AuditPolicy
+from rbac_repair.excess.narrow_plan import binding_alone, left_out, omission_stop
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import Command, joined, suggest
-from rbac_repair.model.errors import InputError
-from rbac_repair.model.objects import Obj, Ref, dig, subjects_of
+from rbac_repair.model.command import Command, suggest
+from rbac_repair.model.objects import Obj, Ref, subjects_of
 from rbac_repair.model.permission import Permission, uncovered
-from rbac_repair.model.report import Cause, Finding
+from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.request import Request
-from rbac_repair.model.stored import moment_text
 from rbac_repair.model.subject import MASTERS, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.node_graph import Link
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.streaming import second_check
-from rbac_repair.reconcile.api_servers import unread_servers
 from rbac_repair.reconcile.observe import Observation
-from rbac_repair.reset.bystanders import workloads_of
 from rbac_repair.reset.replacements import given_by
-from rbac_repair.sources.live import Cluster
 
-_READS = ("get", "list", "watch")
-_OLD = timedelta(days=1)
-_GAP_SECONDS = 300
 _GRANT_FIRST = "If it calls the API at other times, grant it a role first, or use a longer log."
 
 
@@ -53,42 +44,10 @@ def with_all_logs(ref: Ref) -> str:
     return f"Copy the audit logs of every control plane into the folder logs, then run: {command}"
 
 
-def log_faults(
-    cluster: Cluster, log: Log, stretches: Sequence[Stretch], min_span: float, ref: Ref
-) -> Iterator[Finding]:
-    """An error for each reason why the log may lack requests that matter."""
-    for each in log.findings:
-        yield (
-            replace(each, severity="error")
-            if each.code in (Codes.INCOMPLETE, Codes.UNREAD)
-            else replace(each, severity="warning")
-        )
-    covered = coverage(stretches, partial(unread_servers, cluster))
-    if unread := unread_servers(cluster, covered.by_server(log)):
-        message = f"The log lacks the requests that went to {first_few(unread)}. Each API server logs only its own."
-        yield Finding(Codes.INCOMPLETE, "error", message, with_all_logs(ref), details={"servers": unread})
-    elif covered.seconds < min_span:
-        yield _too_short(covered, min_span, timed=bool(log.span))
-    if (gap := covered.gap) and gap.seconds > _GAP_SECONDS:
-        message = f"No log covers the time from {moment_text(gap.first)} to {moment_text(gap.last)}."
-        yield Finding(Codes.INCOMPLETE, "warning", message, "Add the rotated logs of that time.")
-    if log.events and not any(event.request.verb in _READS for event in log.events):
-        message = "The log holds no get, list or watch, so its audit policy leaves out what clients read."
-        yield Finding(Codes.INCOMPLETE, "error", message, "Log every request at the level Metadata.")
-    if log.span and datetime.now(timezone.utc) - log.span.last > _OLD:
-        message = f"The log ends at {moment_text(log.span.last)}, so it lacks whatever has started since."
-        yield Finding(Codes.INCOMPLETE, "warning", message, "Add the present log.")
-
-
-def _too_short(covered: Coverage, min_span: float, *, timed: bool) -> Finding:
-    found = f"covers {_duration(covered.seconds)}" if timed else "does not say what time it covers"
-    message = f"The log {found}, and {_duration(min_span)} are required: rare requests may be missing."
-    if covered.behind:
-        message += f" For the rest of its time it lacks the requests that went to {first_few(covered.behind)}."
-    fix = joined(
-        "Add the rotated logs.", suggest("If every client has done all its work in it, lower {}.", min_span=True)
-    )
-    return Finding(Codes.SHORT_LOG, "error", message, fix, details={"seconds": covered.seconds})
+def log_stops(evidence: Evidence, min_span: float, ref: Ref) -> Iterator[Finding]:
+    yield from evidence.log.findings
+    for gap in evidence.gaps(min_span):
+        yield (gap._replace(step=with_all_logs(ref)) if gap.step == EVERY_LOG else gap).as_stop()
 
 
 def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEvent], *, exact: bool) -> Traffic:
@@ -112,46 +71,43 @@ def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEven
     return Traffic(in_order(found), in_order(by_node.values()))
 
 
-def unseen_users(cluster: Cluster, seen: Observation, binding: Obj, after: Policy, log: Log) -> Iterator[Finding]:
+def silent_users(
+    seen: Observation, binding: Obj, after: Policy, evidence: Evidence, workloads: Iterable[tuple[Subject, Obj]]
+) -> Iterator[Finding]:
     """Those who lose something, and of whom the log says too little."""
     ref, given = Ref.of(binding), given_by(seen.policy, binding)
-    verbs = _verbs_by_subject(log.events)
+    verbs, named = _verbs_by_subject(evidence.log.events), subjects_of(binding)
 
     def loses(subject: Subject) -> bool:
         bound = any(grant.binding == ref for grant in seen.policy.grants_to(subject.user, subject.groups))
         return bound and bool(uncovered(given, after.permissions(subject.user, subject.groups)))
 
     explained = {need.subject for need in seen.needs}
-    workloads: dict[Subject, Ref] = {}
-    for account, obj, spec in workloads_of(cluster, subjects_of(binding)):
-        if _has_token(spec):
-            workloads.setdefault(account, Ref.of(obj))
-    for subject in sorted({*workloads, *subjects_of(binding), *(each for each in verbs if each.user)} - explained):
-        asked = verbs.get(subject, set())
-        if not asked.isdisjoint(_READS) or not loses(subject):
+    unproven: dict[Subject, Ref] = {}
+    for account, obj in workloads:
+        # Most pods that a whole group's binding reaches never call the API server, and a day's silence shows that.
+        idle = account not in named and evidence.saw_running(obj)
+        if not (idle or (account in verbs and evidence.would_show(obj))):
+            unproven.setdefault(account, Ref.of(obj))
+    for subject in sorted({*unproven, *named, *(each for each in verbs if each.user)} - explained):
+        asked, details = verbs.get(subject, set()), {"subject": str(subject)}
+        if (subject not in unproven and not asked.isdisjoint(READS)) or not loses(subject):
             continue
-        details = {"subject": str(subject)}
-        if asked:
+        if workload := unproven.get(subject):
+            message = f"{workload} runs as {subject}, is silent in the log, and may need what {ref} gives."
+            cause = Cause(f"Workloads that are silent in the log may need what {ref} gives", item=str(workload))
+            yield stop(Codes.SILENT, message, _GRANT_FIRST, details=details | {"workload": str(workload)}, cause=cause)
+        elif asked:
             message = f"The log shows {subject} writing and never reading. Its audit policy may leave those reads out."
             cause = Cause("The log shows writes and no reads, which its audit policy may leave out", item=str(subject))
             yield Finding(Codes.INCOMPLETE, "warning", message, details=details, cause=cause)
-        elif workload := workloads.get(subject):
-            message = f"{workload} runs as {subject}, which is silent in the log and keeps nothing of {ref}."
-            details["workload"] = str(workload)
-            yield Finding(Codes.SILENT, "warning", message, _GRANT_FIRST, details=details)
-        elif subject in subjects_of(binding):
-            message = f"{subject} is silent in the log, and keeps nothing of {ref}."
+        else:
+            message = f"{subject} is silent in the log, and loses what {ref} gives."
             yield Finding(Codes.SILENT, "warning", message, _GRANT_FIRST, details=details)
 
 
-def blind_spots(seen: Observation, binding: Obj, log: Log) -> Iterator[Finding]:
-    """Uses of the binding that cannot be in the log."""
-    given = sorted(each for each in given_by(seen.policy, binding) if not each.path)
-    on_kubelets = (Permission("get", "", f"nodes/{part}") for part in ("metrics", "stats", "proxy", "log"))
-    reaches_kubelets = any(each.covers(wanted) for wanted in on_kubelets for each in given)
-    if reaches_kubelets and any(_asks_for_a_kubelet(event.request) for event in log.events):
-        message = "Clients that call kubelets directly, such as metrics scrapers, are not in the log under their names."
-        yield Finding(Codes.INCOMPLETE, "warning", message, "Grant those nodes/metrics or nodes/stats first.")
+def blind_spots(seen: Observation, binding: Obj, logging: AuditPolicy | None) -> Iterator[Finding]:
+    """What cannot be known of the binding's use, whatever the log holds."""
     if seen.mode.node is None and any(subject.is_node for subject in subjects_of(binding)):
         message = (
             "The Node authorizer cannot be seen behind this binding. If it is off, kubelets are refused for the"
@@ -159,16 +115,31 @@ def blind_spots(seen: Observation, binding: Obj, log: Log) -> Iterator[Finding]:
         )
         fix = suggest("The API server's flags show it: add {}.", flags_file=True)
         yield Finding(Codes.MODE_UNKNOWN, "warning", message, fix)
-    if not (path := seen.flags and seen.flags.audit_policy):
+    if logging is None:
         return
-    try:
-        logging = parse_audit_policy(read_text(path), path)
-    except InputError as error:
-        yield Finding(Codes.UNREAD, "warning", f"What the log leaves out is not known. {error}")
-        return
-    if hidden := [who for who in subjects_of(binding) if not all(logging.logs(who, None, each) for each in given)]:
-        message = f"The audit policy {path} may leave out some requests of {first_few(hidden)}. Those get no role."
-        yield Finding(Codes.INCOMPLETE, "warning", message, "Look at its rules of the level None first.")
+    given, logs = [each for each in given_by(seen.policy, binding) if not each.path], logging.but_for_events().logs
+    if hidden := [who for who in subjects_of(binding) if not all(logs(who, None, each) for each in given)]:
+        message = f"The audit policy may leave out some requests of {first_few(hidden)}, and those would get no role."
+        yield stop(Codes.INCOMPLETE, message, "Have it log them, by changing its rules of the level None.")
+
+
+def admission_losses(
+    seen: Observation, binding: Obj, after: Policy, events: Iterable[AuditEvent], used: Collection[Request]
+) -> Iterator[Finding]:
+    """The checks behind logged writes that may have gone through the binding, and that nothing else passes."""
+    checks, only, reported = AdmissionChecks(seen.source), binding_alone(seen.policy, binding), set()
+    writes = {event.request for event in events if event.outcome == "allowed" and event.request.verb not in READS}
+    for write in in_order(each for each in writes if MASTERS not in each.groups):
+        unmet = any(only.grants_to(write.user, write.groups)) and checks.unmet(write, after)
+        if unmet and unmet not in reported and (write in used or not checks.unmet(write, seen.policy)):
+            reported.add(unmet)
+            why = f"it asked to {Permission.of(write)}, and {unmet.reason}"
+            yield omission_stop(left_out(unmet.request, why, unmet.fix))
+
+
+def are_kubelets_called(events: Iterable[AuditEvent]) -> bool:
+    requests = (event.request for event in events)
+    return any(each.resource == "subjectaccessreviews" and Subject.of_user(each.user).is_node for each in requests)
 
 
 def _verbs_by_subject(events: Iterable[AuditEvent]) -> dict[Subject, set[str]]:
@@ -179,10 +150,6 @@ def _verbs_by_subject(events: Iterable[AuditEvent]) -> dict[Subject, set[str]]:
         for subject in (Subject.of_user(user), *(Subject("Group", name) for name in groups)):
             verbs[subject].add(verb)
     return dict(verbs)
-
-
-def _asks_for_a_kubelet(request: Request) -> bool:
-    return request.resource == "subjectaccessreviews" and Subject.of_user(request.user).is_node
 
 
 def _passed(event: AuditEvent, version: str, exact: bool) -> Iterator[Request]:
@@ -197,13 +164,3 @@ def _passed(event: AuditEvent, version: str, exact: bool) -> Iterator[Request]:
     # The list of an informer is older than the log, and the binding may give it where another gives the watch.
     if request.verb == "watch" and not (exact or request.subresource):
         yield replace(request, verb="list")
-
-
-def _has_token(spec: Obj | None) -> bool:
-    sources = (source for volume in dig(spec, "volumes") or () for source in dig(volume, "projected", "sources") or ())
-    return dig(spec, "automountServiceAccountToken") is not False or any("serviceAccountToken" in s for s in sources)
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next((each for each in (("h", 3600), ("min", 60)) if seconds >= 2 * each[1]), ("s", 1))
-    return f"{seconds // size:.0f} {unit}"

@@ -11,7 +11,6 @@ from rbac_repair.auditlog.role_writes import RoleWrite
 from rbac_repair.components.gaps import ComponentNeed, component_needs
 from rbac_repair.components.node_role import node_need_replacing
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.objects import (
     BINDING_KINDS,
     GET_NAMESPACES,
@@ -19,28 +18,28 @@ from rbac_repair.model.objects import (
     Ref,
     is_ours,
     role_of,
+    subjects_of,
 )
 from rbac_repair.model.permission import Need, Permission, minimal, uncovered
 from rbac_repair.model.plan import Plan, Write, in_safe_order, same_content
-from rbac_repair.model.report import Finding
+from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.defaults import Defaults, restored
 from rbac_repair.rbac.effects import simulate
+from rbac_repair.rbac.open_access import without_broad_groups
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.proposal import propose, why_unfit
+from rbac_repair.rbac.risk import risk_of
+from rbac_repair.rbac.unlogged_checks import harmless_checks
+from rbac_repair.rbac.widening import Step, widening_findings
 from rbac_repair.reconcile.repair_plan import plan_repair
 from rbac_repair.reset.losses import component_losses
 from rbac_repair.reset.replacements import given_by, replacement, replacements_in
 
-_OR_DROP = suggest("To go on and have it refused, add {}.", drop_omitted=True)
-# What admission asks about the signer when one of these is written.
-_ON_SIGNERS = {
-    ("certificatesigningrequests", "approval"): "approve",
-    ("certificatesigningrequests", "status"): "sign",
-    ("podcertificaterequests", "status"): "sign",
-}
+_UNLOGGED = "no audit log would show its use, and it is harmless"
+_EVENTS = [Permission(verb, group, "events") for group in ("", "events.k8s.io") for verb in ("create", "patch")]
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,14 @@ class Narrowing:
     """The logged requests that the binding allows, less those that the Node authorizer allows too."""
     role_writes: Sequence[RoleWrite] = ()
     needs: Sequence[ComponentNeed] = ()
+    workload_accounts: Collection[Subject] = ()
+    kubelets_are_called: bool = False
+    """Whether the log shows kubelets asking about their own clients."""
+    logs_events: bool = True
     defaults: Defaults
     namespaces: Collection[str]
     """Those in which a Role can be created."""
     allow_risky: bool = False
-    drop_omitted: bool = False
     exact: bool = False
 
     def plan(self) -> Replacement:
@@ -95,6 +97,9 @@ class Narrowing:
         for subject, permission, _ in ({*widened} - spare) | {need for each in proposals for need in each.needs}:
             if permission not in beyond and not subject.is_node:
                 kept[subject].add(permission)
+        harmless = {} if self.exact else self._harmless(rest.with_objects(self._objects(kept)))
+        for subject, permissions in harmless.items():
+            kept[subject].update(permissions)
         own = self._writes(kept)
         writes = in_safe_order([*repair, *own.writes])
         after = rest.with_objects(self._objects(kept))
@@ -103,17 +108,18 @@ class Narrowing:
         cut = {(str(need.subject), str(need.permission)) for need in spare}
         omitted = [
             *(each for each in notes if each.code == Codes.OMITTED),
-            *(_left_out(each, *why) for each, why in unfit.items()),
+            *(left_out(each, *why) for each, why in unfit.items()),
             *unknown,
             *self._for_nodes(logged, after),
         ]
         findings = (
             *self._breakages(after),
             *own.findings,
-            *(undecided(each, self.drop_omitted) for each in omitted),
+            *map(omission_stop, omitted),
             *self._homeless(homeless),
             *(each for each in notes if each.code == Codes.RISKY),
             *(each for each in notes if each.code == Codes.WIDENED and not _widenings(each) <= cut),
+            *widening_findings(Step(who, each, _UNLOGGED) for who, held in harmless.items() for each in held),
         )
         needed = (*self.used, *handed_out, *(need.request for need in self.needs if self._only.allows(need.request)))
         required = tuple(filter(after.allows, dict.fromkeys(needed)))
@@ -131,7 +137,28 @@ class Narrowing:
     def _lasting(self) -> Policy:
         """What is left to rely on. A grant may end, and an earlier attempt's roles are planned afresh."""
         timed = (ref for ref, obj in self.policy.objects.items() if is_ours(obj, "grant") and ref.kind in BINDING_KINDS)
-        return self.policy.without([Ref.of(self.binding), *map(Ref.of, self._earlier), *timed])
+        lasting = self.policy.without([Ref.of(self.binding), *map(Ref.of, self._earlier), *timed])
+        return without_broad_groups(lasting, self.defaults.ceiling)
+
+    def _harmless(self, after: Policy) -> dict[Subject, list[Permission]]:
+        """What each holder keeps although the log cannot show that it is used."""
+        used: dict[Subject, set[Permission]] = {subject: set() for subject in subjects_of(self.binding)}
+        used |= {
+            each: set() for each in self.workload_accounts if self._binds(Request(user=each.user, groups=each.groups))
+        }
+        for request in self.used:
+            used.setdefault(self._holder(request), set()).add(Permission.of(request))
+        given, place = given_by(self.policy, self.binding), Ref.of(self.binding).namespace
+        events = [] if self.logs_events else [each._replace(namespace=place) for each in _EVENTS]
+        known = {need.subject for need in self.needs}
+        found = {}
+        for subject, seen in used.items():
+            shared = subject.is_default_account and (subject.kind == "Group" or not self.allow_risky)
+            if not (shared or subject.is_everyone or subject.is_node or subject in known):
+                wanted = {*harmless_checks(given, seen, kubelets_are_called=self.kubelets_are_called), *events}
+                wanted -= uncovered(wanted, given)
+                found[subject] = [each for each in sorted(wanted) if not (risk_of(each) or after.holds(subject, each))]
+        return {subject: permissions for subject, permissions in found.items() if permissions}
 
     def _losses(self, after: Policy) -> list[ComponentNeed]:
         return component_losses(self._only, after, self.needs)
@@ -162,12 +189,7 @@ class Narrowing:
                 needed += filter(self._only.allows, exemptions)
             else:
                 why = f"it wrote {write}, which is not there to show what its writer must hold"
-                unknown.append(_left_out(exemptions[0], why, "Grant it what such roles hold."))
-        for request in self.used:
-            verb = _ON_SIGNERS.get((request.resource, request.subresource))
-            if verb and request.verb in ("update", "patch") and not _holds_for_a_signer(rest, request, verb):
-                signers = replace(request, verb=verb, resource="signers", subresource="", name="")
-                unknown.append(_left_out(signers, "the log does not show the signer", "Grant it for that signer."))
+                unknown.append(left_out(exemptions[0], why, "Grant it what such roles hold."))
         return needed, list({each.message: each for each in unknown}.values())
 
     def _binds(self, request: Request) -> bool:
@@ -219,7 +241,7 @@ class Narrowing:
         """A proposal counts `get namespaces` as met by the one node role, which may not have been planned."""
         for subject, permission, _ in needs:
             if subject.is_node and permission[:3] == GET_NAMESPACES[:3] and not after.holds(subject, permission):
-                yield _left_out(permission.request(subject), "the role for all nodes cannot take its place", "")
+                yield left_out(permission.request(subject), "the role for all nodes cannot take its place", "")
 
     def _breakages(self, after: Policy) -> Iterator[Finding]:
         by_component = defaultdict(list)
@@ -227,7 +249,7 @@ class Narrowing:
             by_component[need.installation.name].append(need.permission)
         for name, lost in by_component.items():
             message = f"Without {Ref.of(self.binding)}, {name} could no longer {first_few(lost)}."
-            yield Finding(Codes.WOULD_BREAK, "error", message, "Grant that another way, then run this again.")
+            yield stop(Codes.WOULD_BREAK, message, "Grant that another way, then run this again.")
 
     def _homeless(self, requests: Iterable[Request]) -> Iterator[Finding]:
         by_user = defaultdict(set)
@@ -239,15 +261,11 @@ class Narrowing:
             fix = "If it works in short-lived namespaces, grant it that access cluster-wide first."
             details = {"subject": user, "namespaces": sorted(names)}
             finding = Finding(Codes.MISSING_NAMESPACE, "warning", message, fix, details=details)
-            yield undecided(finding, self.drop_omitted) if user in creators else finding
+            yield finding.as_stop() if user in creators else finding
 
 
-def undecided(omitted: Finding, drop_omitted: bool) -> Finding:
-    """What gets no role stops the run, until a person lets it be refused."""
-    details = {"subject": _subject_of(omitted.request), **omitted.details}
-    if drop_omitted:
-        return replace(omitted, severity="warning", fix="", details=details)
-    return replace(omitted, severity="error", fix=joined(omitted.fix, _OR_DROP), details=details)
+def omission_stop(omitted: Finding) -> Finding:
+    return replace(omitted.as_stop(), details={"subject": _subject_of(omitted.request), **omitted.details})
 
 
 def binding_alone(policy: Policy, binding: Obj) -> Policy:
@@ -258,11 +276,6 @@ def _is_everyone_of_a_kind(subject: Subject) -> bool:
     return subject.kind == "Group" and (subject.is_everyone or subject.is_default_account or subject.is_node)
 
 
-def _holds_for_a_signer(policy: Policy, request: Request, verb: str) -> bool:
-    held = policy.permissions(request.user, request.groups)
-    return any(each.covers(Permission(verb, request.group, "signers", each.name)) for each in held)
-
-
 def _widenings(finding: Finding) -> set[tuple[str, str]]:
     return {(finding.details["subject"], each) for each in finding.details["permissions"]}
 
@@ -271,6 +284,6 @@ def _subject_of(request: Request | None) -> str:
     return "" if request is None else request.user or f"group:{request.groups[0]}"
 
 
-def _left_out(request: Request, why: str, fix: str) -> Finding:
+def left_out(request: Request, why: str, fix: str) -> Finding:
     message = f"Left out for {request.user}: {Permission.of(request)}, because {why}."
     return Finding(Codes.OMITTED, "warning", message, fix, request=request)

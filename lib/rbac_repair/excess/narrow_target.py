@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rbac_repair.auditlog.role_writes import RoleWrite, as_caller
 from rbac_repair.model.codes import Codes
@@ -67,7 +67,7 @@ def removed_by(backup: Backup | None, ref: Ref) -> Obj | None:
     return next((each.before for each in entries if each.ref == ref and fingerprint(None) in each.after), None)
 
 
-def unfinished_work(policy: Policy, backup: Backup | None, ref: Ref) -> Iterator[Finding]:
+def unfinished_work(policy: Policy, backup: Backup | None, name: str, ref: Ref) -> Iterator[Finding]:
     """Closing the backup of another run would leave its removals unverified."""
     changed = [
         entry.ref
@@ -77,11 +77,11 @@ def unfinished_work(policy: Policy, backup: Backup | None, ref: Ref) -> Iterator
     ]
     if changed:
         message = f"An earlier run was interrupted after it had changed {first_few(changed)}."
-        fix = suggest("Run that command again first, or take it back with: {}", "undo")
+        fix = suggest("Run that command again first, or take it back with: {}", "undo", backup=name)
         yield Finding(Codes.UNFINISHED_RESET, "error", message, fix)
 
 
-def ownership(policy: Policy, binding: Obj, defaults: Defaults) -> Iterator[Finding]:
+def ownership(policy: Policy, binding: Obj, defaults: Defaults, writers: Iterable[str]) -> Iterator[Finding]:
     ref = Ref.of(binding)
     if ref.name.startswith(PREFIX):
         fix = "End a grant with revoke; edit or delete any other with kubectl."
@@ -89,19 +89,24 @@ def ownership(policy: Policy, binding: Obj, defaults: Defaults) -> Iterator[Find
     elif binding in node_bindings(policy):
         message = f"{ref} binds nodes to system:node, and each must prove that it works without that."
         yield Finding(Codes.REMOVAL_REFUSED, "error", message, run("reset-roles"))
-    elif manager := _manager(binding, defaults):
+    elif manager := _manager(binding, defaults, writers):
         message = f"{ref} is managed by {manager}, which would bring it back or keep it."
         fix = joined(
             suggest("Apply the replacements from {}.", output="yaml"),
             "Then take the subjects out of the binding where it is defined.",
         )
-        yield Finding(Codes.MANAGED, "error", message, fix, details={"manager": manager})
+        finding = Finding(Codes.MANAGED, "error", message, fix, details={"manager": manager})
+        # A finalizer holds up the deletion, whatever a person decides.
+        yield finding if dig(binding, "metadata", "finalizers") else finding.as_stop()
 
 
 def lock_out(policy: Policy, binding: Obj, mode: ObservedMode, caller: Identity | None) -> list[Finding]:
     """Judged without the replacements: the caller must be able to put the binding back whatever becomes of them."""
-    if refusals := removal_refusals(policy, [Write(binding, None)], mode, caller):
-        return refusals
+    refusals = removal_refusals(policy, [Write(binding, None)], mode, caller)
+    return refusals + (_unverifiable(policy, binding, mode, caller) if all(each.stop for each in refusals) else [])
+
+
+def _unverifiable(policy: Policy, binding: Obj, mode: ObservedMode, caller: Identity | None) -> list[Finding]:
     if not mode.enforces_rbac:
         message = f"The API server runs {mode.name}, so it cannot confirm that anything works without the binding."
         return [Finding(Codes.REMOVAL_REFUSED, "error", message, "Have it enforce RBAC first.")]
@@ -123,11 +128,15 @@ def lock_out(policy: Policy, binding: Obj, mode: ObservedMode, caller: Identity 
     return []
 
 
-def _manager(binding: Obj, defaults: Defaults) -> str:
+def _manager(binding: Obj, defaults: Defaults, writers: Iterable[str]) -> str:
     labels = labels_of(binding)
     if (Ref.of(binding) in defaults.policy.objects or is_labelled_default(binding)) and not opts_out(binding):
         return "the API server"
     if "addonmanager.kubernetes.io/mode" in labels:
         return "the addon manager"
     finalizers = dig(binding, "metadata", "finalizers")
-    return manager_of(binding) or labels.get(MANAGED_BY) or (f"the finalizer {finalizers[0]}" if finalizers else "")
+    return (
+        manager_of(binding, writers)
+        or labels.get(MANAGED_BY)
+        or (f"the finalizer {finalizers[0]}" if finalizers else "")
+    )

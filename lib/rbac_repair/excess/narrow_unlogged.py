@@ -6,40 +6,34 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from rbac_repair.auditlog.event import AuditEvent
-from rbac_repair.excess.sight import TO_KUBELETS, calls_kubelets, is_never_logged
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.objects import Obj, Ref, subjects_of
 from rbac_repair.model.permission import uncovered
-from rbac_repair.model.report import Finding
+from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.subject import ACCOUNTS, AUTHENTICATED, NODES, UNAUTHENTICATED, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.policy import Policy
+from rbac_repair.rbac.unlogged_checks import TO_KUBELETS, calls_kubelets, is_never_logged
 from rbac_repair.reset.replacements import given_by
 
 
 def unlogged_losses(before: Policy, after: Policy, binding: Obj, known: Collection[Subject]) -> Iterator[Finding]:
-    """A role names `nodes/metrics` or `use` for a purpose, and silence in a log says nothing about it.
+    """A role names `nodes/proxy` or `use` for a purpose, and silence in a log says nothing about it.
 
     The needs of the `known` subjects come from templates.
     """
     given = given_by(before, binding)
     named = {each for each in given if not each.path and is_never_logged(each)}
+    # Of these, the kubelet and admission only ever ask about the one verb.
+    only_verb = {"finalizers": "update", "metrics": "get", "stats": "get"}
+    named = {each._replace(verb=only_verb.get(each.resource.partition("/")[2], each.verb)) for each in named}
     for subject in sorted(set(subjects_of(binding)) - set(known)):
-        wanted = named | {TO_KUBELETS for each in given if calls_kubelets(subject, each)}
-        lost = sorted(uncovered(wanted, after.permissions(subject.user, subject.groups)))
-        # Only an admission plugin that is off by default asks about finalizers.
-        if needed := [each for each in lost if not each.resource.endswith("/finalizers")]:
-            message = f"Left out for {subject}: {first_few(needed)}, because no audit log shows the use of that."
+        wanted = (named - uncovered(named, given)) | {TO_KUBELETS for each in given if calls_kubelets(subject, each)}
+        if lost := sorted(uncovered(wanted, after.permissions(subject.user, subject.groups))):
+            message = f"Left out for {subject}: {first_few(lost)}, because no audit log shows the use of that."
+            details = {"subject": str(subject), "permissions": list(map(str, lost))}
             fix = "If it is in use, grant it yourself."
-            details = {"subject": str(subject), "permissions": list(map(str, needed))}
-            yield Finding(Codes.OMITTED, "warning", message, fix, request=needed[0].request(subject), details=details)
-        if finalizers := [each for each in lost if each not in needed]:
-            message = (
-                f"{subject} can no longer {first_few(finalizers)}. No audit log shows the use of that, which the"
-                " admission plugin OwnerReferencesPermissionEnforcement checks."
-            )
-            fix = "If the API server runs that plugin, as on OpenShift, grant it first."
-            yield Finding(Codes.INCOMPLETE, "warning", message, fix, details={"subject": str(subject)})
+            yield stop(Codes.OMITTED, message, fix, request=lost[0].request(subject), details=details)
 
 
 def unknown_members(before: Policy, only: Policy, binding: Obj, events: Collection[AuditEvent]) -> Iterator[Finding]:
@@ -60,7 +54,7 @@ def unknown_members(before: Policy, only: Policy, binding: Obj, events: Collecti
             f" as members of {first_few(groups)}. They get no role."
         )
         details = {"subject": f"group:{groups[0]}", "users": sorted(users)}
-        yield Finding(Codes.OMITTED, "warning", message, "Grant the members what they need first.", details=details)
+        yield stop(Codes.OMITTED, message, "Grant the members what they need first.", details=details)
 
 
 def _is_implied(group: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -10,17 +9,9 @@ from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.excess.audit_policy import AuditPolicy
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.subject import RBAC_GROUP, Subject
+from rbac_repair.rbac.unlogged_checks import WRITES, calls_kubelets, is_never_logged
 
 _READS = frozenset({"get", "list", "watch"})
-_WRITES = frozenset({"create", "update", "patch"})
-_OWN_VERBS = _READS | _WRITES | {"*", "delete", "deletecollection", "impersonate", "bind", "escalate"}
-# Kubelets and controllers ask about these in access reviews.
-_ASKED_ELSEWHERE = frozenset(
-    [f"nodes/{each}" for each in ("proxy", "metrics", "stats", "log", "spec", "pods", "healthz", "configz")]
-    + [f"certificatesigningrequests/{each}" for each in ("nodeclient", "selfnodeclient")]
-)
-_API_SERVER = re.compile(r"api-?server|kubelet-client|^kube(rnetes|-api)$")
-TO_KUBELETS = Permission("create", "", "nodes/proxy")
 NEVER_LOGGED = "no audit log shows such checks"
 
 
@@ -41,7 +32,7 @@ class Sight:
                     self._groups[subject].update(groups)
                 if request.verb in _READS:
                     self._readers.update(subjects)
-                elif request.group == RBAC_GROUP and request.verb in _WRITES and event.outcome != "denied":
+                elif request.group == RBAC_GROUP and request.verb in WRITES and event.outcome != "denied":
                     self._delegators.update(subjects)
 
     def why_hidden(self, subject: Subject, permission: Permission) -> str:
@@ -69,14 +60,3 @@ class Sight:
         if permission.resource == "events" and not self._has_events:
             return "the log holds no requests for events, which most audit policies leave out"
         return ""
-
-
-def calls_kubelets(subject: Subject, permission: Permission) -> bool:
-    """Whether this may be how the API server gets logs and exec from kubelets. Its name is only a reason for care."""
-    return subject.kind == "User" and bool(_API_SERVER.search(subject.name)) and permission.covers(TO_KUBELETS)
-
-
-def is_never_logged(permission: Permission) -> bool:
-    """Whether it can be used without a request for it in the API server's log."""
-    elsewhere = permission.resource in _ASKED_ELSEWHERE or permission.resource.endswith("/finalizers")
-    return bool(permission.path) or permission.verb not in _OWN_VERBS or elsewhere

@@ -16,10 +16,8 @@ from rbac_repair.model.objects import ROLE_KINDS, Obj, dig, role_of
 from rbac_repair.model.permission import Permission, expand
 from rbac_repair.model.subject import RBAC_GROUP
 from rbac_repair.rbac.demand import Demand
+from rbac_repair.rbac.unlogged_checks import ADMISSION, CHECKED_KINDS, checked_on_write
 
-_ADMISSION = "admissionregistration.k8s.io"
-_POLICIES = ("ValidatingAdmissionPolicy", "MutatingAdmissionPolicy")
-_TRUST_BUNDLE = ("certificates.k8s.io", "ClusterTrustBundle")
 _EVERYTHING = (Permission("*", "*", "*"), Permission("*", path="*"))
 LIST_CRDS = Permission("list", CRD[0], "customresourcedefinitions")
 _KUSTOMIZE_HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
@@ -225,18 +223,12 @@ class Installation:
                 yield Demand.of(f"to let {item} block its owner's deletion", permission)
 
     def _checked_by_kind(self, item: Item) -> Iterator[Permission]:
-        group, kind = item.key[:2]
-        spec = _spec(item.obj)
-        if group == _ADMISSION and kind in _POLICIES and spec.get("paramKind"):
-            # The server asks about an object whose name is literally `*`.
-            yield Permission("get", *self._parameter_resource(item.obj), "*")
-        elif spec.get("paramRef") and (key := _bound(item)):
-            earlier = self._earlier(key, item)
-            resource = self._parameter_resource(earlier[-1].obj if earlier else self.stored.get(key))
-            name, namespace = (_text(spec, "paramRef", part) for part in ("name", "namespace"))
-            yield Permission("get" if name else "list", *resource, name, namespace)
-        elif (group, kind) == _TRUST_BUNDLE and _text(spec, "signerName"):
-            yield Permission("attest", group, "signers", spec["signerName"])
+        if item.key[:2] in CHECKED_KINDS:
+            policy: Obj | None = item.obj
+            if key := _bound(item):
+                earlier = self._earlier(key, item)
+                policy = earlier[-1].obj if earlier else self.stored.get(key)
+            yield from checked_on_write(item.obj, self._parameter_resource(policy))
 
     def _parameter_resource(self, policy: Obj | None) -> tuple[str, str]:
         """The server asks for a wildcard in place of whatever it cannot resolve at that moment."""
@@ -272,7 +264,7 @@ class Installation:
 
 def is_read_whole(key: Key) -> bool:
     """Whether the demands depend on more of a stored object than its metadata."""
-    return key.group in (RBAC_GROUP, _ADMISSION) or key[:2] == _TRUST_BUNDLE
+    return key.group in (RBAC_GROUP, ADMISSION) or key[:2] in CHECKED_KINDS
 
 
 def _bound(item: Item) -> Key | None:
@@ -280,7 +272,7 @@ def _bound(item: Item) -> Key | None:
     group, kind = item.key[:2]
     if item.is_rbac and kind not in ROLE_KINDS:
         return Key(group, *role_of(item.obj))
-    if group == _ADMISSION and kind in (f"{policy}Binding" for policy in _POLICIES):
+    if (group, kind) in CHECKED_KINDS and kind.endswith("Binding"):
         return Key(group, kind.removesuffix("Binding"), "", _text(item.obj, "spec", "policyName"))
     return None
 

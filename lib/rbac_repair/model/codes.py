@@ -74,6 +74,7 @@ class Codes:
     KEPT: Final = Code("kept")
     MANAGED: Final = Code("managed")
     NO_BACKUP: Final = Code("no-backup")
+    OLD_LOG: Final = Code("old-log")
     REMOVAL_REFUSED: Final = Code("removal-refused")
     RESTART_STOPPED: Final = Code("restart-stopped")
     SHORT_LOG: Final = Code("short-log")

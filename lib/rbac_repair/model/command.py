@@ -77,6 +77,13 @@ def joined(*texts: str) -> str:
     return _advice([sentence for text in texts if text for sentence in _sentences(text)])
 
 
+def before_any_command(text: str, sentence: str) -> str:
+    """The text with one more sentence. A command that ends it stays last, so that it can be copied."""
+    *start, last = _sentences(text)
+    ends_with_command = last.command is not None and last.template.endswith("{}")
+    return _advice([*start, *_sentences(sentence), last]) if ends_with_command else joined(text, sentence)
+
+
 def spelled(text: str, spell: Speller) -> str:
     """The text with each command as `spell` writes it. A sentence whose command it cannot write is left out."""
     return " ".join(filter(None, (sentence.spelled(spell) for sentence in _sentences(text))))

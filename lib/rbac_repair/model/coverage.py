@@ -19,6 +19,8 @@ class Coverage:
     not_covered: tuple[str, ...] = ()
     unreported: tuple[str, ...] = ()
     """The other machines whose summaries are missing or old. For the status only: `not_covered` says so too."""
+    shows_refusals: bool = False
+    """Whether the logs would show a client that is being refused now. For the gauges only."""
     switch: Switch = ""
     """Whether to switch to RBAC: go, not yet, or cannot tell. Empty unless that switch is wanted and still to come."""
     reason: str = ""

@@ -2,9 +2,23 @@
 
 from __future__ import annotations
 
-from rbac_repair.model.objects import Obj, dig
+from typing import Any
+
+from rbac_repair.model.objects import Obj, Ref, dig
+from rbac_repair.model.subject import Subject
 
 WORKLOAD_KINDS = ("DaemonSet", "Deployment", "StatefulSet")
+
+
+def pod_spec(workload: Obj) -> Any:
+    """The spec of a Pod, or of the pods that a workload makes."""
+    spec = dig(workload, "spec", "jobTemplate", "spec") if workload["kind"] == "CronJob" else workload.get("spec")
+    return spec if workload["kind"] == "Pod" else dig(spec, "template", "spec")
+
+
+def account_of(workload: Obj) -> Subject:
+    name = dig(pod_spec(workload), "serviceAccountName") or "default"
+    return Subject("ServiceAccount", name, Ref.of(workload).namespace)
 
 
 def is_ready(obj: Obj) -> bool:

@@ -29,5 +29,9 @@ class Span(NamedTuple):
         return (self.last - self.first).total_seconds()
 
     def __str__(self) -> str:
-        unit, size = next((each for each in _UNITS if self.seconds >= 2 * each[1]), ("s", 1))
-        return f"{self.seconds // size:.0f} {unit} up to {moment_text(self.last)}"
+        return f"{duration_text(self.seconds)} up to {moment_text(self.last)}"
+
+
+def duration_text(seconds: float) -> str:
+    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
+    return f"{seconds // size:.0f} {unit}"

@@ -30,9 +30,13 @@ def format_metrics(report: Report | None, *, pending_requests: int | None = None
     gauges = [
         _gauge("enforced", "0 while the API server allows everything, and errors are a forecast.", int(enforced)),
         _gauge("errors", "Errors by finding code.", {f'{{code="{code}"}}': errors[code] for code in sorted(errors)}),
-        _gauge("refused_identities", "Identities that the API server refuses something now.", len(refused)),
+        _gauge("refused_identities", "Identities that the API server refuses something now.", len(refused))
+        if refused or (report.coverage and report.coverage.shows_refusals)
+        else "",
         _gauge("open_access", "Bindings that give wide access to everyone, or to all nodes or accounts.", opened),
-        _gauge("overdue_grants", "Grants that are still in force after their expiry time.", len(overdue)),
+        _gauge("overdue_grants", "Grants that are still in force after their expiry time.", len(overdue))
+        if report.mode.source != "snapshot"
+        else "",
     ]
     if pending_requests is not None:
         gauges.append(_gauge("pending_requests", "Permission requests that await an admin.", pending_requests))

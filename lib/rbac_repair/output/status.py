@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,6 +10,7 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Speller, run, spelled
 from rbac_repair.model.errors import Error, InputError, RefusedError
 from rbac_repair.model.report import Finding, Report
+from rbac_repair.model.stored import clipped
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.output.safe import printable
 
@@ -83,7 +83,11 @@ def _of_report(report: Report, steps: _Steps, towards: str) -> StatusLine:
                 steps.check if "RBAC" in report.mode.wanted else steps.stage
             )
         return StatusLine("blocked", "Security fault: nodes can read every Secret.", step)
-    if errors := [each for each in report.findings if each.severity == "error" and not _is_forecast(each, report)]:
+    # A check's stops are the reasons for its answer on the switch, which comes next.
+    faults = (
+        each for each in report.findings if not (each.stop and report.coverage) and not _is_forecast(each, report)
+    )
+    if errors := [each for each in faults if each.severity == "error"]:
         return _of_errors(errors, report, steps)
     if report.coverage and report.coverage.switch:
         return _before_the_switch(report.coverage.switch, report.coverage.reason, towards, steps)
@@ -115,11 +119,12 @@ def refused_identities(report: Report) -> set[Hashable]:
 
 def _remarks(report: Report) -> Iterator[str]:
     """What `Ready` does not vouch for."""
-    codes = Counter(finding.code for finding in report.findings)
-    if codes[Codes.NO_NODE_AUTHORIZER]:
+    if any(finding.code == Codes.NO_NODE_AUTHORIZER for finding in report.findings):
         yield "Warning: the API server lacks the Node authorizer."
-    if unknown := codes[Codes.UNKNOWN_WORKLOAD]:
-        yield f"{plural(unknown, 'unknown workload has', 'unknown workloads have')} no role."
+    standing = [each for each in report.findings if each.severity != "info"]
+    if unknown := [each.details["workload"] for each in standing if each.code == Codes.UNKNOWN_WORKLOAD]:
+        first = clipped(unknown[0].partition(" ")[2], 45) + (", …" if len(unknown) > 1 else "")
+        yield f"{plural(len(unknown), 'unknown workload has', 'unknown workloads have')} no role: {first}."
     if report.coverage and report.coverage.unreported:
         yield f"No report from {first_few(report.coverage.unreported)}."
 

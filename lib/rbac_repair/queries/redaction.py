@@ -13,6 +13,7 @@ from rbac_repair.components.containers import entries, text
 from rbac_repair.components.networks import TELLING_WORDS
 from rbac_repair.components.unbound import asks_for_token
 from rbac_repair.model.objects import Obj, annotations_of, dig, labels_of
+from rbac_repair.model.pods import pod_spec
 
 _HIDDEN = "(hidden)"
 _ANNOTATIONS = ("rbac.authorization.kubernetes.io/", "rbac-repair/")
@@ -40,7 +41,7 @@ _RBAC_FIELDS = ("rules", "aggregationRule", "roleRef", "subjects")
 def redacted_workloads(objects: Iterable[Obj]) -> list[Obj]:
     """Workloads, ReplicaSets, Pods and ConfigMaps, in which the same components are recognised."""
     objects = list(objects)
-    accounts = {text(_pod_spec(obj), "serviceAccountName") for obj in objects}
+    accounts = {text(pod_spec(obj), "serviceAccountName") for obj in objects}
     return [_head(obj) | (_data(obj, accounts) if obj["kind"] == "ConfigMap" else _workload(obj)) for obj in objects]
 
 
@@ -67,12 +68,8 @@ def _head(obj: Obj) -> Obj:
     return _only(obj, "apiVersion", "kind") | {"metadata": metadata}
 
 
-def _pod_spec(obj: Obj) -> Any:
-    return dig(obj, "spec") if obj["kind"] == "Pod" else dig(obj, "spec", "template", "spec")
-
-
 def _workload(obj: Obj) -> Obj:
-    spec = _pod_spec(obj)
+    spec = pod_spec(obj)
     account = text(spec, "serviceAccountName")
     volumes = entries(spec, "volumes")
     volumes += [source for volume in volumes for source in entries(volume, "projected", "sources")]
@@ -84,6 +81,9 @@ def _workload(obj: Obj) -> Obj:
         pod[_AUTOMOUNT] = True
     if obj["kind"] == "Pod":
         return {"spec": pod, "status": _only(obj.get("status"), "phase")}
+    if obj["kind"] == "CronJob":
+        job = {"spec": {"template": {"spec": pod}}}
+        return {"spec": {"jobTemplate": job}, "status": _only(obj.get("status"), "lastScheduleTime")}
     return {"spec": _only(obj["spec"], "replicas") | {"template": {"spec": pod}}}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rbac_repair.model.objects import (
@@ -31,6 +31,8 @@ class Defaults:
     """Every rule that any recorded version gives these roles."""
     uncertainty: str = ""
     """Set where this version's own defaults are not known. Nothing may then be removed for exceeding them."""
+    oldest: Policy = field(default_factory=lambda: Policy({}))
+    """Those of the oldest recorded version."""
 
 
 def defaults_for(version: str, table: str) -> Defaults:
@@ -39,7 +41,7 @@ def defaults_for(version: str, table: str) -> Defaults:
     known = sorted(header["servers"], key=_number)
     ceiling = Policy.from_objects(_object(row, row[3]) for row in rows)
     if version in known:
-        return Defaults(_recorded(rows, version), ceiling)
+        return Defaults(_recorded(rows, version), ceiling, oldest=_recorded(rows, known[0]))
     uncertainty = f"The default roles of Kubernetes {version or '(unknown)'} are not recorded"
     if version and _number(version) > _number(known[-1]):
         return Defaults(
@@ -54,7 +56,7 @@ def defaults_for(version: str, table: str) -> Defaults:
 
 def with_baseline(recorded: Defaults, baseline: Policy) -> Defaults:
     """Defaults that the operator has taken from an untouched cluster of this version."""
-    return Defaults(baseline, recorded.ceiling.with_objects(baseline.objects.values()))
+    return Defaults(baseline, recorded.ceiling.with_objects(baseline.objects.values()), oldest=recorded.oldest)
 
 
 def after_start(policy: Policy, defaults: Defaults) -> Policy:
@@ -112,11 +114,11 @@ def _object(row: list[Any], facts: list[list[Any]]) -> Obj:
     ref = Ref(*row[:3])
     metadata = {"name": ref.name, "namespace": ref.namespace} if ref.namespace else {"name": ref.name}
     obj: Obj = {"apiVersion": RBAC_API, "kind": ref.kind, "metadata": metadata}
-    for _, _, field, value in facts:
-        if field in ("rules", "subjects"):
-            obj.setdefault(field, []).append(value)
+    for _, _, key, value in facts:
+        if key in ("rules", "subjects"):
+            obj.setdefault(key, []).append(value)
         else:
-            (metadata if field in ("labels", "annotations") else obj)[field] = value
+            (metadata if key in ("labels", "annotations") else obj)[key] = value
     return obj
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from rbac_repair.model.codes import Codes
@@ -38,6 +39,16 @@ class AdminBinding(NamedTuple):
     where: str
     stronger: str
     """A kubeconfig there that is in system:masters."""
+
+    def may_administer(self, policy: Policy) -> bool:
+        asker = Request(user=self.user, groups=(self.group,))
+        return policy.allows(replace(asker, verb="create", group=RBAC_GROUP, resource="clusterrolebindings"))
+
+    def is_named_in(self, policy: Policy) -> bool:
+        return any(grant.subject.name in (self.group, self.user) for grant in policy.grants())
+
+    def is_used_in(self, policy: Policy) -> bool:
+        return any(ref.name.startswith(self.mark) and ref.namespace in ("", HOME) for ref in policy.objects)
 
 
 # K3s, RKE2, MicroK8s, Charmed Kubernetes and most others put their admin in system:masters, which needs no binding.
@@ -74,11 +85,7 @@ def missing_admin_binding(
     for admins in among:
         if known is None or known.series < admins.since:
             continue
-        mends = Request(
-            user=admins.user, groups=(admins.group,), verb="create", group=RBAC_GROUP, resource="clusterrolebindings"
-        )
-        marks = (ref for ref in policy.objects if ref.name.startswith(admins.mark) and ref.namespace in ("", HOME))
-        if not policy.allows(mends) and any(marks):
+        if not admins.may_administer(policy) and admins.is_used_in(policy):
             return _missing(admins, exists=("ClusterRoleBinding", "", admins.name) in policy.objects)
     return None
 
@@ -92,7 +99,7 @@ def _missing(admins: AdminBinding, *, exists: bool) -> Finding:
     )
     return Finding(
         Codes.MISSING_ADMIN_BINDING,
-        "warning",
+        "error",
         f"{admins.distribution}'s {binding} {state}, so its {admins.credentials} ({admins.user}) is locked out.",
         f"{'Delete that binding first. ' if exists else ''}{admins.where}, run: {create}",
         details={"object": binding, "subject": f"group:{admins.group}"},

@@ -60,6 +60,21 @@ def without_open_access(policy: Policy) -> Policy:
     return policy.without(each.binding for each in found) if found else policy
 
 
+def without_broad_groups(policy: Policy, defaults: Policy) -> Policy:
+    """Without what someone has given to everyone or to all service accounts, risky or not, and without open access.
+
+    Whoever narrows one such binding means to remove the others too, so nobody's role may depend on them.
+    """
+    opened = {each.binding: each.subjects for each in open_access(policy)}
+    trimmed = []
+    for ref, obj in policy.objects.items():
+        own = subjects_of(defaults.objects.get(ref, {}))
+        broad = {each for each in subjects_of(obj) if each.is_everyone or each in opened.get(ref, ())}.difference(own)
+        if broad := {each for each in broad if each.kind == "Group"}:
+            trimmed.append({**obj, "subjects": [each.entry() for each in subjects_of(obj) if each not in broad]})
+    return policy.with_objects(trimmed)
+
+
 def _is_wide(subject: Subject) -> bool:
     return subject.is_everyone or subject == ALL_NODES
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import product
 
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, run
@@ -25,47 +26,79 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.defaults import Defaults, opts_out, restored
 from rbac_repair.rbac.effects import change_of, effects, simulate, takes_away, with_aggregated_rules
-from rbac_repair.rbac.policy import Policy, rule_allows
+from rbac_repair.rbac.policy import Grant, Policy, rule_allows
 from rbac_repair.rbac.workaround import DEFAULT_NODE_BINDING, node_bindings, other_subjects, suspended_bindings
 
 CORE_NAMES = frozenset({"system:node", "system:node-proxier", "system:kube-dns", "system:kubelet-api-admin"})
 _CONTROL_PLANE = {"system:kube-scheduler": "The scheduler", "system:kube-controller-manager": "The controller manager"}
+_PUBLIC = frozenset(
+    f"system:{name}" for name in ("discovery", "basic-user", "public-info-viewer", "service-account-issuer-discovery")
+)
 _MANAGERS = {
     "Helm": ("meta.helm.sh/", "helm.sh/"),
     "Argo CD": ("argocd.argoproj.io/",),
     "Flux": ("kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "fluxcd.io/"),
+    "Config Sync": ("configmanagement.gke.io/", "configsync.gke.io/"),
+    "Fleet": ("fleet.cattle.io/", "objectset.rio.cattle.io/"),
+    "kapp": ("kapp.k14s.io/",),
+    "Pulumi": ("pulumi.com/",),
+    "Crossplane": ("crossplane.io/",),
+}
+# By the start of a name in managedFields, in lower case. Terraform's provider leaves no label or annotation.
+_FIELD_MANAGERS = {
+    "Terraform": ("terraform", "hashicorp", "opentofu"),
+    "Fleet": ("fleet",),
+    "Config Sync": ("configsync.gke.io",),
+    "Argo CD": ("argocd",),
+    "Flux": ("kustomize-controller", "helm-controller"),
+    "Pulumi": ("pulumi",),
 }
 
 
-def plan_restore(policy: Policy, defaults: Defaults, *, everything: bool) -> Plan:
-    """Put back what the core defaults, or all of them, have lost. Only system:node is also cut back."""
+def plan_restore(policy: Policy, defaults: Defaults, *, everything: bool, accounts: Container[Subject] = ()) -> Plan:
+    """Restore the defaults whose damage is an error, or all of them. `accounts` are those that exist.
+
+    Rules are taken out only of system:node, and of the roles that every caller has.
+    """
     writes, findings = [], []
     for write in _damage(policy, defaults):
-        if everything or write.ref.name in CORE_NAMES:
+        if everything or write.ref.name in CORE_NAMES or _effect(policy, defaults, write, accounts):
             if reason := _reason_to_keep(policy, write):
                 findings.append(Finding(Codes.KEPT, "warning", f"{write.ref} differs from its default, but {reason}."))
             else:
                 writes.append(write)
-    findings += _extras(policy, defaults, everything)
+    findings += _extras(simulate(policy, writes), defaults, everything)
     return Plan(in_safe_order(with_aggregated_rules(policy, writes)), tuple(findings))
 
 
 def damage_findings(policy: Policy, defaults: Defaults, accounts: Container[Subject] = ()) -> list[Finding]:
-    """What `reset-roles` would mend, on a server that has loaded RBAC. `accounts` are those that exist."""
+    """The damaged defaults, on a server that has loaded RBAC. `accounts` are those that exist."""
     findings = []
     for write in _damage(policy, defaults):
         misbound = write.ref == DEFAULT_NODE_BINDING and write.action == "replace" and node_bindings(policy)
-        if misbound or not _reason_to_keep(policy, write):
-            core = write.ref.name in CORE_NAMES
-            # On a healthy cluster, feature gates add rules to system:node and leave other defaults short of ours.
-            only_extra = write.action == "update" and not change_of(write).gained
-            severity: Severity = "error" if core and not only_extra and not defaults.uncertainty else "warning"
-            fix = joined(_first_step(policy, write), run("reset-roles", all_defaults=not core))
-            message = f"{write.ref} {_described(write)}."
-            if stopped := _stopped_by(policy, defaults, write, accounts):
-                severity, message = "error", f"{message} {stopped} cannot work without it."
-            findings.append(Finding(Codes.DAMAGED_DEFAULT, severity, message, fix))
+        kept, effect = not misbound and _reason_to_keep(policy, write), _effect(policy, defaults, write, accounts)
+        if kept and not effect:
+            continue
+        core = write.ref.name in CORE_NAMES
+        # On a healthy cluster, feature gates add rules to system:node and leave other defaults short of ours.
+        only_extra = write.action == "update" and not change_of(write).gained
+        severity: Severity = "error" if effect or (core and not only_extra and not defaults.uncertainty) else "warning"
+        fix = joined(_first_step(policy, write), run("reset-roles", all_defaults=not (core or effect)))
+        if kept:
+            fix = f"Restore it yourself: reset-roles leaves it, because {kept}."
+        message = joined(f"{write.ref} {_described(write)}.", effect)
+        findings.append(Finding(Codes.DAMAGED_DEFAULT, severity, message, fix))
     return findings
+
+
+def newly_broken_defaults(before: Policy, after: Policy, defaults: Defaults) -> list[Finding]:
+    """The damage that only `after` has, and that stops the control plane or gives every caller something."""
+    known = {write.ref for write in _damage(before, defaults) if _effect(before, defaults, write, ())}
+    return [
+        Finding(Codes.DAMAGED_DEFAULT, "error", f"{write.ref} {_described(write)}. {effect}")
+        for write in _damage(after, defaults)
+        if write.ref not in known and (effect := _effect(after, defaults, write, ()))
+    ]
 
 
 def _first_step(policy: Policy, write: Write) -> str:
@@ -95,29 +128,49 @@ class Damage:
         return ref and (ref, _described(self._writes[ref]))
 
 
-def _stopped_by(policy: Policy, defaults: Defaults, write: Write, accounts: Container[Subject]) -> str:
-    """The running controller that a lost binding, or the role of one, leaves without its permissions."""
-    if write.ref.kind not in BINDING_KINDS and write.before:
-        return ""
+def _effect(policy: Policy, defaults: Defaults, write: Write, accounts: Container[Subject]) -> str:
+    """What makes the damage an error: it gives every caller something, or stops a controller that is running."""
+    if _public_extras(policy, defaults, write.ref):
+        return "Kubernetes binds that role to every user or service account."
     for grant in defaults.policy.grants():
         # No cluster does without the first two, and the second makes an account for each controller that it starts.
         runs = grant.subject.user in _CONTROL_PLANE or (
             grant.binding.name.startswith("system:controller:") and grant.subject in accounts
         )
-        lost = runs and write.ref in (grant.binding, grant.role)
-        if lost and not all(policy.holds(grant.subject, each) for each in defaults.policy.granted(grant)):
-            return _CONTROL_PLANE.get(grant.subject.user, f"The {grant.subject.name}")
+        if runs and write.ref in (grant.binding, grant.role) and _lacks_essentials(policy, defaults, grant, write):
+            return f"{_CONTROL_PLANE.get(grant.subject.user, f'The {grant.subject.name}')} cannot work without it."
     return ""
 
 
-def manager_of(obj: Obj) -> str:
-    """Who would fight over this object, if anyone."""
+def _lacks_essentials(policy: Policy, defaults: Defaults, grant: Grant, write: Write) -> bool:
+    """A feature gate or a later version can drop a rule, but not one that the role has had in every version."""
+    wanted = defaults.policy.granted(grant)
+    if write.ref == grant.role and policy.rules(grant.role):
+        oldest = expand(() if defaults.uncertainty else defaults.oldest.rules(grant.role), grant.binding.namespace)
+        held = {each for each in wanted if policy.holds(grant.subject, each)}
+        return not held or bool(wanted - held - uncovered(wanted, oldest))
+    return not all(policy.holds(grant.subject, each) for each in wanted)
+
+
+def _public_extras(policy: Policy, defaults: Defaults, role: Ref) -> set[Permission]:
+    """What has been added, on resources, to a default role that everyone has. Later versions add self-reviews."""
+    if role.name not in _PUBLIC or role.kind != "ClusterRole":
+        return set()
+    extra = uncovered(expand(policy.rules(role)), expand(defaults.ceiling.rules(role)))
+    return {each for each in extra if each.resource and not each.resource.startswith("selfsubject")}
+
+
+def manager_of(obj: Obj, writers: Iterable[str] = ()) -> str:
+    """Who would fight over this object, if anyone. `writers` are the managers in its managedFields."""
     labels = labels_of(obj)
     keys = [*labels, *annotations_of(obj)]
     if "helm" in (labels.get("app.kubernetes.io/managed-by", "").lower(), labels.get("heritage", "").lower()):
         return "Helm"
     for manager, prefixes in _MANAGERS.items():
         if any(key.startswith(prefixes) for key in keys):
+            return manager
+    for writer, (manager, prefixes) in product(writers, _FIELD_MANAGERS.items()):
+        if writer.lower().startswith(prefixes):
             return manager
     if "app.kubernetes.io/instance" in labels:
         return "Argo CD or another deployer"
@@ -137,6 +190,8 @@ def _damage(policy: Policy, defaults: Defaults) -> Iterator[Write]:
         exact = ref == BUILT_IN_NODE_ROLE and not defaults.uncertainty
         if exact and uncovered(expand(mended.get("rules")), expand(default.get("rules"))):
             mended = {**mended, "rules": _node_rules(policy, default)}
+        if extra := _public_extras(policy, defaults, ref):
+            mended = {**mended, "rules": to_rules(expand(mended.get("rules")) - extra)}
         if mended != present:
             yield Write(present, mended)
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
+from rbac_repair.model.api_servers import ApiServers
 from rbac_repair.model.codes import Code
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.kinds import Kinds, Resource
@@ -45,6 +46,8 @@ class Snapshot:
     nodes: list[str] | None = None
     origin: Origin | None = None
     inventory: Inventory | None = None
+    cron_jobs: list[Obj] | None = None
+    api_servers: ApiServers | None = None
     accounts: list[tuple[str, str]] | None = None
     """The service accounts in a plain list of objects, which has no inventory. They are not stored."""
     warnings: tuple[Finding, ...] = ()
@@ -75,9 +78,10 @@ class Snapshot:
             saved = {Ref.of(obj): obj for obj in self.workloads or () if obj.get("kind") == kind}
             named = ({"kind": kind, "metadata": {"namespace": place, "name": name}} for place, name in inside)
             return [saved.get(Ref.of(obj), obj) for obj in named]
-        if self.workloads is None or kind not in _SAVED_KINDS:
+        stored = self.cron_jobs if kind == "CronJob" else self.workloads if kind in _SAVED_KINDS else None
+        if stored is None:
             return None
-        return [obj for obj in self.workloads if obj.get("kind") == kind and namespace in ("", Ref.of(obj).namespace)]
+        return [obj for obj in stored if obj.get("kind") == kind and namespace in ("", Ref.of(obj).namespace)]
 
     def _accounts(self) -> list[tuple[str, str]] | None:
         contents = self.inventory.contents if self.inventory else {}
@@ -90,6 +94,9 @@ class Snapshot:
 
     def read_links(self, wanted: Collection[Link]) -> Collection[Link] | None:
         return self.links
+
+    def read_api_servers(self) -> ApiServers | None:
+        return self.api_servers
 
     def read_origin(self) -> Origin | None:
         return self.origin
@@ -120,6 +127,8 @@ class Snapshot:
             "links": None if self.links is None else sorted(map(list, self.links)),
             "nodes": self.nodes,
             "inventory": msgspec.to_builtins(self.inventory),
+            "cron_jobs": self.cron_jobs,
+            "api_servers": msgspec.to_builtins(self.api_servers),
             "warnings": [
                 {"code": each.code, "message": str(each.message), "fix": str(each.fix)} for each in self.warnings
             ],
@@ -151,6 +160,8 @@ class _Stored(msgspec.Struct):
     nodes: list[str] | None = None
     origin: Origin | None = None
     inventory: Inventory | None = None
+    cron_jobs: list[Obj] | None = None
+    api_servers: ApiServers | None = None
     warnings: tuple[_Warning, ...] = ()
 
 
@@ -171,6 +182,8 @@ def restored_snapshot(stored: Any, objects: Iterable[Obj]) -> Snapshot:
         nodes=parts.nodes,
         origin=parts.origin,
         inventory=parts.inventory,
+        cron_jobs=parts.cron_jobs,
+        api_servers=parts.api_servers,
         warnings=tuple(Finding(each.code, "warning", each.message, each.fix) for each in parts.warnings),
     )
 

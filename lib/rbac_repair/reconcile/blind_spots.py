@@ -4,26 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from rbac_repair.auditlog.coverage import Gap
+from rbac_repair.model.codes import Codes
 from rbac_repair.model.request import Request
-from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.subject import RBAC_GROUP
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.reconcile.decisions import Decisions
-from rbac_repair.reconcile.traffic import LONG_AGO, Gap, Traffic
-
-
-def note_old_logs(traffic: Traffic, *, chosen: bool) -> None:
-    """A person may choose an old log. A running server's own is never silent for long."""
-    for name, span in traffic.log.spans:
-        if span and now() - span.last > LONG_AGO:
-            end = moment_text(span.last)
-            if chosen:
-                traffic.caveats.append(f"requests after {end}, when {name} ends")
-            else:
-                traffic.gaps.append(
-                    Gap(f"{name} has logged nothing since {end}", "Check its API server's audit flags.")
-                )
+from rbac_repair.reconcile.traffic import Traffic
 
 
 def excuse_the_denied(traffic: Traffic, decisions: Decisions) -> None:
@@ -46,6 +34,6 @@ def note_gone_namespaces(traffic: Traffic, refused: set[Request], decisions: Dec
     if makers:
         clause = f"{first_few(sorted(makers))} can create namespaces, and worked in one that has been deleted"
         step = "If it uses a new namespace each time, give it that access with a ClusterRoleBinding."
-        traffic.gaps.append(Gap(clause, step))
+        traffic.gaps.append(Gap(Codes.MISSING_NAMESPACE, clause, step))
     elif there:
         traffic.caveats.append(f"deleted namespaces ({first_few(sorted({each.namespace for each in there}))})")

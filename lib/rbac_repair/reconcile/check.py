@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from rbac_repair.auditlog.reader import Log, LogReader
+from rbac_repair.auditlog.coverage import DAY, MIN_SPAN, Gap
+from rbac_repair.auditlog.evidence import read_log_if_any
+from rbac_repair.auditlog.reader import LogReader
+from rbac_repair.changes.gate import Despite, Gate
+from rbac_repair.components.unbound import unknown_workload_finding
 from rbac_repair.files.disk import PathLike
 from rbac_repair.grants.revoke import check_grants
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, run, suggest
-from rbac_repair.model.errors import ClusterError, InputError
+from rbac_repair.model.errors import InputError
 from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.objects import Ref
+from rbac_repair.model.report import Cause, Finding, Progress, Report, no_progress
 from rbac_repair.model.settings import Options, Settings
-from rbac_repair.model.words import first_few, plural
-from rbac_repair.reconcile.api_servers import unread_servers
-from rbac_repair.reconcile.blind_spots import excuse_the_denied, note_gone_namespaces, note_old_logs
+from rbac_repair.model.user_input import parse_duration
+from rbac_repair.model.words import plural
+from rbac_repair.reconcile.blind_spots import excuse_the_denied, note_gone_namespaces
 from rbac_repair.reconcile.check_files import check_files
 from rbac_repair.reconcile.decisions import Decisions, can_be_filed, decisions_on, is_for_the_node_role
-from rbac_repair.reconcile.diagnosis import diagnose, resolve_mode, summarised
+from rbac_repair.reconcile.diagnosis import diagnose, resolve_mode
 from rbac_repair.reconcile.escalation import within_own_access
 from rbac_repair.reconcile.forecast import judge_requests, with_forecast
 from rbac_repair.reconcile.observe import Observation, observe
-from rbac_repair.reconcile.traffic import Gap, SharedLogs, Traffic, own_log, shared_traffic, traffic_in
+from rbac_repair.reconcile.traffic import SharedLogs, Traffic, shared_traffic, traffic_in
 from rbac_repair.reconcile.verdict import with_verdict
 from rbac_repair.recorder.leftovers import check_recordings
 from rbac_repair.sources.server_flags import read_flags
@@ -37,10 +40,9 @@ if TYPE_CHECKING:
 
 # The rest is for judging the requests, and for reading the nodes' pods.
 _SHARE_FOR_READING = 0.4
-_NO_LOG = Finding(
+_NO_LOG = Gap(
     Codes.NO_AUDIT_LOG,
-    "info",
-    "Without an audit log only the known components are forecast: not other clients, nor the kubelets' names.",
+    "no audit log was read, so other clients are not known",
     joined("Turn on the API server's audit log.", suggest("Give it to this command with {}.", audit_log=True)),
 )
 
@@ -51,6 +53,8 @@ class Logs:
 
     given: PathLike | Iterable[PathLike] | None = None
     shared: SharedLogs | None = None
+    min_span: float = DAY.total_seconds()
+    gate: Gate = field(default_factory=Gate)
     allow_risky: bool = False
     exact: bool = False
     workers: int = 1
@@ -64,6 +68,8 @@ def check(
     mode: str = DEFAULT_MODE,
     audit_log: PathLike | Iterable[PathLike] | None = None,
     shared_logs: SharedLogs | None = None,
+    min_span: str | float = MIN_SPAN,
+    despite: Despite = (),
     allow_risky: bool = False,
     exact: bool = False,
     flags_file: PathLike | None = None,
@@ -75,10 +81,11 @@ def check(
 
     A snapshot may stand in for the cluster. The log defaults to the one that `flags_file` names, of which only the
     recent refusals count once the server enforces RBAC. More than one of `workers` lets it fork this process for a
-    large log.
+    large log. Before the switch the report is ok only if it says go, which takes a log of `min_span`.
 
     With `files`, it reports only the broken roles and bindings in those manifests, and needs no cluster.
     """
+    gate, span = Gate(despite), parse_duration(min_span)
     if files is not None:
         if audit_log:
             raise InputError("Check either manifests or an audit log, not both at once.")
@@ -90,7 +97,14 @@ def check(
     observation = observe(cluster, settings, flags)
     wanted = resolve_mode(mode, observation.mode)
     logs = Logs(
-        given=audit_log, shared=shared_logs, allow_risky=allow_risky, exact=exact, workers=workers, progress=progress
+        given=audit_log,
+        shared=shared_logs,
+        min_span=span,
+        gate=gate,
+        allow_risky=allow_risky,
+        exact=exact,
+        workers=workers,
+        progress=progress,
     )
     return checked(diagnose(observation, wanted), observation, logs)
 
@@ -124,40 +138,46 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         gone_namespaces=decisions.gone_namespaces,
     )
     gone = traffic.of_gone_pods + sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
-    notes = (*traffic.log.findings, *_of_gone_pods(gone), *_limits(observation, wanted))
-    report = summarised(replace(report, findings=(*report.findings, *notes)))
-    return with_verdict(report, observation, traffic, _to_grant(decisions, logs))
+    notes = (
+        *traffic.log.findings,
+        *_of_gone_pods(gone),
+        *_limits(observation, wanted),
+        *_tenants_workloads(observation, traffic),
+    )
+    report = replace(report, findings=(*report.findings, *notes))
+    return with_verdict(report, observation, traffic, logs.gate, _to_grant(decisions, logs))
 
 
 def _traffic(observation: Observation, logs: Logs) -> Traffic:
     source, own = observation.source, observation.flags.audit_log if observation.flags else ""
-    seconds, enforced = source.seconds_left * _SHARE_FOR_READING, observation.mode.switched
-    reader = LogReader(seconds=seconds, workers=logs.workers, progress=logs.progress)
-    if logs.given:
-        traffic = traffic_in(reader.read([logs.given] if isinstance(logs.given, str | os.PathLike) else logs.given))
-    elif logs.shared or (own and enforced):
-        traffic = shared_traffic(logs.shared or SharedLogs(own), observation, seconds)
+    seconds = source.seconds_left * _SHARE_FOR_READING
+    if not logs.given and (logs.shared or (own and observation.mode.switched)):
+        traffic = shared_traffic(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
     else:
-        traffic = traffic_in(own_log(reader, own) if own else Log(Counter(), []))
+        reader = LogReader(seconds=seconds, workers=logs.workers, progress=logs.progress)
+        traffic = traffic_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
     if not traffic.log.spans and not traffic.gaps:
-        traffic.gaps.append(Gap("no audit log was read, so other clients are not known", _NO_LOG.fix))
-        traffic.log.findings.extend([] if enforced or own else [_NO_LOG])
-    elif not enforced:
-        traffic.gaps += _other_servers(source, traffic.log)
-        if source.live:
-            note_old_logs(traffic, chosen=bool(logs.given))
+        traffic.gaps.append(_NO_LOG)
     return traffic
 
 
-def _other_servers(source: Source, log: Log) -> list[Gap]:
-    try:
-        unread = unread_servers(source, log)
-    except ClusterError:
-        return [Gap("the API servers could not be counted", "Check again.")]
-    step = joined(
-        "Each API server logs only its own requests.", suggest("Give each one's log with {}.", audit_log=True)
-    )
-    return [Gap(f"no audit log was read of {first_few(unread)}", step)] if unread else []
+def _tenants_workloads(observation: Observation, traffic: Traffic) -> Iterator[Finding]:
+    """Those outside the trusted namespaces with an account of their own and no role. Many never call the API server."""
+    cron_jobs = {Ref.of(obj): obj for obj in observation.cron_jobs[0]}
+    for unbound in observation.unbound_workloads:
+        workload, account = unbound
+        if workload.namespace in observation.settings.namespaces or account.is_default_account:
+            continue
+        finding = unknown_workload_finding(unbound)
+        if account.user in traffic.callers:
+            # Before the switch, its requests have been judged.
+            yield from [finding] if observation.mode.switched else []
+        elif traffic.gaps or (workload in cron_jobs and not traffic.evidence.would_show(cron_jobs[workload])):
+            yield finding
+        else:
+            message = f"{workload} runs as {account}, which has no role and made no request in the audit log."
+            cause = Cause("Workloads that have no role, and made no request in the audit log", item=str(workload))
+            yield replace(finding, severity="info", message=message, fix="", cause=cause)
 
 
 def _to_grant(decisions: Decisions, logs: Logs) -> str:
@@ -180,11 +200,14 @@ def _of_gone_pods(count: int) -> Iterator[Finding]:
         yield Finding(Codes.UNDECIDED, "info", message, details={"count": count})
 
 
-def _limits(observation: Observation, wanted: Iterable[str]) -> Iterator[Finding]:
+def _limits(observation: Observation, wanted: Sequence[str]) -> Iterator[Finding]:
     if observation.mode.switched:
         return
     if others := [name for name in wanted if name in ("Webhook", "ABAC", "AlwaysDeny")]:
         message = f"The forecast is incomplete: it does not know what {' or '.join(others)} will decide."
-        yield Finding(Codes.INCOMPLETE, "warning", message)
+        finding = Finding(Codes.INCOMPLETE, "warning", message)
+        # Of these only a webhook can deny, and only if it is asked before RBAC.
+        first = next((name for name in wanted if name in ("Webhook", "RBAC", "AlwaysAllow")), "")
+        yield replace(finding, code=Codes.UNDECIDED) if first == "Webhook" else finding
     if observation.defaults.uncertainty and not observation.mode.rbac_loaded:
         yield Finding(Codes.INCOMPLETE, "warning", f"The forecast is incomplete. {observation.defaults.uncertainty}")

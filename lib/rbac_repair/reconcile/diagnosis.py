@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rbac_repair.components.gaps import ComponentNeed, gaps_in
-from rbac_repair.components.unbound import unknown_workload_findings
+from rbac_repair.components.unbound import unknown_workload_finding
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import run, suggest
 from rbac_repair.model.mode import AUTO, DEFAULT_MODE, ObservedMode, wanted_mode
@@ -42,20 +42,24 @@ def diagnose(observation: Observation, wanted: tuple[str, ...], *, ask: bool = T
     """What is wrong, with the objects that `repair` would apply. Without `ask`, the policy is a simulated one."""
     source, policy, mode = observation.source, observation.policy, observation.mode
     gaps = find_gaps(observation) if ask else [(g, False) for g in gaps_in(observation.effective, observation.needs)]
-    lacking = [gap for gap, _ in gaps]
+    lacking, trusted = [gap for gap, _ in gaps], observation.settings.namespaces
     plan = plan_repair(policy, lacking, observation.defaults)
     refusals = [*plan.findings, *_gap_findings(observation, gaps, plan)]
     if "RBAC" not in wanted and not mode.refuses:
         refusals = [replace(finding, severity="warning") for finding in refusals]
     findings = (
         *_workaround_findings(observation),
-        *open_access_findings(observation.effective, observation.defaults, observation.settings.namespaces),
+        *open_access_findings(observation.effective, observation.defaults, trusted),
         *refusals,
         *broken_findings(observation),
         *(() if mode.switched else switch_hazards(source, observation.effective)),
         *_mode_findings(mode, wanted, staged=not gaps),
         *observation.survey.findings,
-        *unknown_workload_findings(observation.unbound_workloads, observation.settings.namespaces),
+        *(
+            unknown_workload_finding(each)
+            for each in observation.unbound_workloads
+            if each.workload.namespace in trusted
+        ),
         *stale_findings(policy, observation.survey, observation.accounts),
         *(pod_findings(source.live, observation, lacking) if source.live else ()),
     )

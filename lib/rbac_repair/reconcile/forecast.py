@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from rbac_repair.auditlog.admission_checks import AdmissionChecks
 from rbac_repair.auditlog.audit import in_order
 from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.model.codes import Codes
@@ -21,28 +22,38 @@ from rbac_repair.rbac.node_graph import Link
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.proposal import propose_for_requests, refusal_code
 from rbac_repair.rbac.streaming import second_check
+from rbac_repair.rbac.unlogged_checks import ADMISSION, CERTIFICATES, WRITES
 from rbac_repair.rbac.unrecorded import Unrecorded
 from rbac_repair.reconcile.hazards import kubelet_name_finding
 from rbac_repair.reconcile.observe import Observation
 from rbac_repair.sources.namespaces import missing_namespaces
 
-_NO_LINK = "nothing that is on that node now uses it, but a pod that has since gone may have"
-_UNKNOWN_LINK = "that depends on the node's pods, which could not be read"
-_ESCALATES = "the log does not show whether the caller holds all that it hands out"
-_UNRECORDED = "the defaults of this Kubernetes version are not recorded, and may allow it"
-_SIGNS = "the log does not show the signer, for which the caller needs a further permission"
-_TO_DECIDE = {
-    _UNKNOWN_LINK: "Check again when the pods can be listed.",
-    _ESCALATES: "Give it every permission of the roles that it writes or binds, or the verb bind on the latter.",
-    _UNRECORDED: "Rehearse with the mode Node,RBAC,AlwaysAllow, which makes the default roles and refuses nothing.",
-    _SIGNS: "Give it the verb approve on its signer.",
-}
+
+class Doubt(NamedTuple):
+    """Why a request is undecided, and what would decide it."""
+
+    reason: str
+    fix: str = ""
+
+
+_NO_LINK = Doubt("nothing that is on that node now uses it, but a pod that has since gone may have")
+_UNKNOWN_LINK = Doubt(
+    "that depends on the node's pods, which could not be read", "Check again when the pods can be listed."
+)
+_ESCALATES = Doubt(
+    "the log does not show whether the caller holds all that it hands out",
+    "Give it every permission of the roles that it writes or binds, or the verb bind on the latter.",
+)
+_UNRECORDED = Doubt(
+    "the defaults of this Kubernetes version are not recorded, and may allow it",
+    "Rehearse with the mode Node,RBAC,AlwaysAllow, which makes the default roles and refuses nothing.",
+)
 
 
 class Verdicts(NamedTuple):
     counts: Counter[Request]
     refused: set[Request]
-    undecided: dict[Request, str]
+    undecided: dict[Request, Doubt]
     """With the reason. A request may be refused as it stands, and undecided once it has its role."""
 
     @property
@@ -104,6 +115,7 @@ def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *
     judge, policy = observation.judge, observation.effective
     verdicts = Verdicts(Counter(), set(), {})
     linked: dict[Request, Link] = {}
+    admission = AdmissionChecks(observation.source)
     add_ons = {*observation.accounts, *(need.subject for need in observation.needs)}
     unrecorded = Unrecorded(observation.defaults, observation.mode.rbac_loaded, add_ons)
     for event, count in events.items():
@@ -117,7 +129,7 @@ def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *
                 verdicts.undecided[request] = _UNRECORDED
             elif not answer:
                 verdicts.refused.add(request)
-            if uncertainty := _unlogged_check(policy, request):
+            if uncertainty := _unlogged_check(policy, request, admission):
                 verdicts.undecided[request] = uncertainty
             if uncertainty or answer is not True:
                 verdicts.counts[request] += count
@@ -142,22 +154,17 @@ def checks_of(event: AuditEvent, observation: Observation, *, exact: bool = Fals
     yield from (each for each in event.implied if not (plain and each.verb.startswith("impersonate")))
 
 
-def _unlogged_check(policy: Policy, request: Request) -> str:
+def _unlogged_check(policy: Policy, request: Request, admission: AdmissionChecks) -> Doubt | None:
     """Some writes are authorized a second time, on what their bodies hold."""
-    if request.verb not in ("create", "update", "patch"):
-        return ""
-    if request.group == RBAC_GROUP:
+    if request.group == RBAC_GROUP and request.verb in WRITES:
         if request.resource.endswith("bindings"):
             roles = ("clusterroles", "roles") if request.namespace else ("clusterroles",)
             checks = [replace(request, verb="bind", resource=resource, name="") for resource in roles]
         else:
             checks = [replace(request, verb="escalate")]
-        return "" if all(map(policy.allows, checks)) else _ESCALATES
-    if (request.resource, request.subresource) == ("certificatesigningrequests", "approval"):
-        held = policy.permissions(request.user, request.groups)
-        approves = any(each.covers(Permission("approve", request.group, "signers", each.name)) for each in held)
-        return "" if approves else _SIGNS
-    return ""
+        return None if all(map(policy.allows, checks)) else _ESCALATES
+    unmet = admission.unmet(request, policy) if request.group in (ADMISSION, CERTIFICATES) else None
+    return unmet and Doubt(unmet.reason, unmet.fix)
 
 
 def _identity(request: Request) -> tuple[str, Permission]:
@@ -191,10 +198,10 @@ def _kubelet_findings(kubelets: Mapping[tuple[str, str], Request], known: Iterab
 
 
 def _undecided(request: Request, verdicts: Verdicts) -> Finding:
-    reason = verdicts.undecided[request]
+    reason, fix = verdicts.undecided[request]
     message = f"Whether {request.user} may {Permission.of(request)} is undecided: {reason}."
     details = {"count": verdicts.counts[request], "subject": request.user}
-    return Finding(Codes.UNDECIDED, "warning", message, _TO_DECIDE[reason], request=request, details=details)
+    return Finding(Codes.UNDECIDED, "warning", message, fix, request=request, details=details)
 
 
 def _as_decided(requests: Iterable[Request]) -> Iterator[Finding]:

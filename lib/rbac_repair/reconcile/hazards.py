@@ -20,7 +20,7 @@ from rbac_repair.sources.source import Source
 
 def switch_hazards(source: Source, after: Policy) -> list[Finding]:
     """`after` is the policy once the server has started with RBAC."""
-    findings = [each for each in source.warnings if each.code != Codes.UNREAD]
+    findings = list(source.warnings)
     looks: dict[str, Callable[[], Iterable[Finding]]] = {}
     if cluster := source.live:
         looks["Webhooks"] = partial(dead_webhooks, cluster)
@@ -67,7 +67,7 @@ def _lock_out(cluster: Cluster, after: Policy) -> list[Finding]:
         return []
     message = (
         f"The switch will lock you out: {caller.user} will not be able to {refused.verb} {refused.resource},"
-        " and so could not mend any role."
+        " and so could not fix any role."
     )
     fix = f"First bind cluster-admin to this user, or keep a kubeconfig of the group {MASTERS} at hand."
     return [Finding(Codes.LOCK_OUT, "warning", message, fix, request=refused)]

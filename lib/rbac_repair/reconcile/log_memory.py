@@ -13,16 +13,17 @@ from pathlib import Path
 import msgspec
 
 from rbac_repair.auditlog.event import AuditEvent
+from rbac_repair.auditlog.evidence import READS
 from rbac_repair.auditlog.log_tail import Place, read_on
-from rbac_repair.auditlog.scanning import scan_lines
+from rbac_repair.auditlog.scanning import scan_lines, times_in
 from rbac_repair.auditlog.tally import Selection, Tally
+from rbac_repair.auditlog.timeline import Timeline
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Ref, role_of
 from rbac_repair.model.span import Span
 from rbac_repair.model.stored import Moment, now, read_record
 from rbac_repair.model.subject import ACCOUNT_PREFIX
 from rbac_repair.rbac.policy import Policy
-from rbac_repair.reconcile.api_servers import is_heartbeat
 from rbac_repair.reconcile.forecast import checks_of, judge_requests
 from rbac_repair.reconcile.observe import Observation
 
@@ -33,8 +34,8 @@ _MOST_ROWS = 3000
 _MOST_ROWS_EACH = 200
 _MOST_CALLERS = 20_000
 _MOST_BATCHES = 200
+_MOST_STRETCHES = 10
 _BEFORE_ALL_FILES = Place(first_line="", offset=0, modified=0)
-READS = ("get", "list", "watch")
 
 
 class Row(msgspec.Struct, array_like=True):
@@ -49,9 +50,12 @@ class Seen(msgspec.Struct, kw_only=True, omit_defaults=True):
     enforced: bool
     rows: list[Row] = msgspec.field(default_factory=list)
     span: Span | None = None
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    missed: tuple[str, Moment] | None = None
+    """Why a part of the log was last not read, and when that was noticed."""
     has_reads: bool = False
     callers: set[str] = msgspec.field(default_factory=set)
-    """The service accounts that made any request."""
+    """The service accounts that asked for any resource before the switch, or have been refused since."""
     of_gone_pods: int = 0
     crowded: set[str] = msgspec.field(default_factory=set)
     """The users with more such requests than `rows` holds."""
@@ -77,13 +81,18 @@ def remembered(text: str, observation: Observation, log: Path, seconds: float) -
     seen = memory.seen
     rows = {row.event: row for row in seen.rows}
     seen.behind = False
-    for block, place in read_on(log, memory.place):
+
+    def missed(why: str) -> None:
+        seen.missed = why, now()
+
+    for block, place in read_on(log, memory.place, missed):
         for tally in _tallies(block, seen):
             _count(tally, seen, rows)
         memory.place = place
         if time.monotonic() > end:
             seen.behind = True
             break
+    seen.timeline.keep_last(_MOST_STRETCHES)
     _keep_what_matters(memory, observation, {row.event: row for row in earlier} | rows)
     return memory
 
@@ -95,8 +104,11 @@ def _still_true(text: str, observation: Observation) -> tuple[LogMemory, list[Ro
     fresh.place = None if enforced else _BEFORE_ALL_FILES
     with suppress(InputError):
         memory = read_record(text, LogMemory, VERSION, "The memory of the audit log")
+        if enforced and not memory.seen.enforced:
+            fresh.place, fresh.seen.timeline = memory.place, memory.seen.timeline
+            fresh.seen.callers, fresh.seen.missed = memory.seen.callers, memory.seen.missed
         if enforced:
-            return memory if memory.seen.enforced else msgspec.structs.replace(fresh, place=memory.place), []
+            return memory if memory.seen.enforced else fresh, []
         policy = observation.effective
         changed = any(_digest(policy, binding) != digest for binding, digest in memory.relied_on)
         # A grant to a crowded user makes room for its other requests.
@@ -105,7 +117,10 @@ def _still_true(text: str, observation: Observation) -> tuple[LogMemory, list[Ro
             for row in memory.seen.rows
         )
         if not memory.seen.enforced:
-            holds = not (changed or room) and memory.kubernetes == observation.version
+            # The first and the last time, which are all that some memories hold, do not show what lies between.
+            has_times = memory.seen.timeline.logged or not memory.seen.span
+            holds = has_times and not (changed or room) and memory.kubernetes == observation.version
+            fresh.seen.missed = memory.seen.missed
             return (memory, []) if holds else (fresh, memory.seen.rows)
     return fresh, []
 
@@ -118,8 +133,8 @@ def _tallies(block: bytes, seen: Seen) -> Iterator[Tally]:
         lines = block.splitlines(keepends=True)
         refusals = [line for line in lines if b"orbid" in line]
         size = len(refusals) // _MOST_BATCHES + 1
-        batches = [lines[0], *(b"".join(refusals[at : at + size]) for at in range(0, len(refusals), size)), lines[-1]]
-        batches = list(dict.fromkeys(batches))
+        batches = [b"".join(refusals[at : at + size]) for at in range(0, len(refusals), size)]
+        yield times_in(block)
     for batch in batches:
         tally = Tally(Selection(refusals=seen.enforced))
         scan_lines([batch], tally)
@@ -127,12 +142,13 @@ def _tallies(block: bytes, seen: Seen) -> Iterator[Tally]:
 
 
 def _count(tally: Tally, seen: Seen, rows: dict[AuditEvent, Row]) -> None:
-    seen.span = Span.over((seen.span, tally.span))
-    last = tally.span.last if tally.span else now()
+    span = tally.timeline.span
+    seen.timeline.merge(tally.timeline)
+    seen.span, last = Span.over((seen.span, span)), span.last if span else now()
     for event, count in tally.events().items():
         user = event.request.user
         seen.has_reads |= event.request.verb in READS
-        if user.startswith(ACCOUNT_PREFIX) and len(seen.callers) < _MOST_CALLERS:
+        if user.startswith(ACCOUNT_PREFIX) and event.request.resource and len(seen.callers) < _MOST_CALLERS:
             seen.callers.add(user)
         if event.outcome == "denied" or not seen.enforced:
             rows[event] = Row(event, count + (rows[event].count if event in rows else 0), last)
@@ -147,7 +163,7 @@ def _keep_what_matters(memory: LogMemory, observation: Observation, rows: Mappin
     kept, relied_on = [], dict(memory.relied_on)
     for row in current:
         requests = list(checks_of(row.event, observation))
-        if is_heartbeat(row.event) or not unsettled.isdisjoint(requests):
+        if not unsettled.isdisjoint(requests):
             kept.append(row)
         elif not seen.enforced:
             grants = (next(policy.reasons(request), None) for request in requests)
@@ -164,7 +180,7 @@ def fairly(rows: list[Row], limit: int) -> tuple[list[Row], set[str]]:
     ranked = []
     for row in rows:
         counts[row.event.request.user] += 1
-        ranked.append((0 if is_heartbeat(row.event) else counts[row.event.request.user], row))
+        ranked.append((counts[row.event.request.user], row))
     ranked.sort(key=lambda pair: pair[0])
     room = min(limit, sum(rank <= _MOST_ROWS_EACH for rank, _ in ranked))
     return [row for _, row in ranked[:room]], {row.event.request.user for _, row in ranked[room:]}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
-from rbac_repair.cluster.gateway import segment
 from rbac_repair.cluster.reviews import review
 from rbac_repair.components.containers import containers_in, other_containers_in
 from rbac_repair.components.gaps import ComponentNeed, component_needs, gaps_in
@@ -18,7 +18,7 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ClusterError, RefusedError
 from rbac_repair.model.mode import ObservedMode, ServerFlags
-from rbac_repair.model.objects import Obj, Ref, dig
+from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.pods import WORKLOAD_KINDS
 from rbac_repair.model.report import Finding
 from rbac_repair.model.settings import Settings
@@ -26,7 +26,6 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.judge import Judge
-from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.recorded import recorded_defaults
 from rbac_repair.sources.source import Source
 
@@ -72,15 +71,13 @@ class Observation:
         return {container.account: container.ref for container in containers_in(self.workloads)}
 
     @cached_property
-    def cron_jobs(self) -> list[Obj] | None:
-        """Those of the trusted namespaces; None where they cannot be read. Between runs, no log or pod shows them."""
-        if (cluster := self.source.live) is None:
-            return None
-        try:
-            with self.source.within(_OUTSIDE_SECONDS):
-                return [obj for each in self.settings.namespaces for obj in read_cron_jobs(cluster, each)]
-        except ClusterError:
-            return None
+    def cron_jobs(self) -> tuple[list[Obj], bool]:
+        """The CronJobs, and whether those are all. Between runs, no log or pod shows them."""
+        for namespaces in ([""], self.settings.namespaces):
+            with suppress(ClusterError), self.source.within(_OUTSIDE_SECONDS):
+                listings = [self.source.read_objects("CronJob", each) for each in namespaces]
+                return [obj for each in listings for obj in each or ()], namespaces == [""] and None not in listings
+        return [], False
 
     @cached_property
     def unbound_workloads(self) -> list[UnboundWorkload]:
@@ -88,7 +85,7 @@ class Observation:
         unjudged = {ref for each in self.survey.installations if not each.objects for ref in each.workloads}
         explained = self.survey.recognised - unjudged
         unknown = [each for each in containers_in(self.workloads) if each.ref not in explained]
-        unknown += other_containers_in([*self.workloads, *(self.cron_jobs or ())])
+        unknown += other_containers_in([*self.workloads, *self.cron_jobs[0]])
         trusted = self.settings.namespaces
         if not (found := unbound_workloads(unknown, self.effective, (), trusted)):
             return []
@@ -130,13 +127,6 @@ def after_writes(observation: Observation) -> Observation:
     kept = [o for o in observation.workloads if o["kind"] not in _TRUSTED_KINDS or Ref.of(o).namespace not in trusted]
     fresh, _ = _in_trusted(source, observation.settings)
     return replace(observation, policy=source.read_policy(), workloads=[*fresh, *kept])
-
-
-def read_cron_jobs(cluster: Cluster, namespace: str) -> list[Obj]:
-    scope = f"/namespaces/{segment(namespace)}" if namespace else ""
-    # CronJobs are in batch/v1 from 1.21.
-    listings = (cluster.get_path(f"/apis/batch/{api}{scope}/cronjobs", "list cronjobs") for api in ("v1", "v1beta1"))
-    return [{**obj, "kind": "CronJob"} for obj in dig(next(filter(None, listings), None), "items") or ()]
 
 
 def find_gaps(observation: Observation) -> list[tuple[ComponentNeed, bool]]:

@@ -61,7 +61,9 @@ def repair(
     if dry_run:
         observation = observation.with_policy(simulate(observation.policy, writer.done))
     elif writer.done or (seconds and wait_if_unchanged and any_pod_pending(observation)):
-        wait_for_pods(cluster, settings, seconds, progress)
+        timed_out = wait_for_pods(cluster, settings, seconds, progress)
+        # A caller that checks again and again has the pods' states in its status.
+        findings += () if then_check else timed_out
         observation = after_writes(observation)
     report = _concluded(diagnose(observation, wanted, ask=not dry_run), writer, findings)
     return checked(report, observation, Logs(shared=then_check)) if then_check else report

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
+from rbac_repair.auditlog.coverage import DAY, Gap
 from rbac_repair.auditlog.event import AuditEvent
-from rbac_repair.auditlog.reader import Log, LogReader
-from rbac_repair.files.logs import rotated_copies
+from rbac_repair.auditlog.evidence import LOG_READS, READS, Evidence, own_log_path
+from rbac_repair.auditlog.reader import Log
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import InputError
-from rbac_repair.model.report import Finding
 from rbac_repair.model.stored import Moment, clipped, moment_text, now, read_record, record_text
 from rbac_repair.model.words import first_few
 from rbac_repair.reconcile.decisions import can_be_filed, is_for_the_node_role
-from rbac_repair.reconcile.log_memory import READS, Row, Seen, fairly, is_recent, remembered
+from rbac_repair.reconcile.log_memory import Row, Seen, fairly, is_recent, remembered
 from rbac_repair.reconcile.observe import Observation
+from rbac_repair.sources.source import Source
 
 VERSION = 1
 _MOST_SHARED_ROWS = 300
@@ -31,22 +29,11 @@ _MOST_SHARED_BYTES = 200_000
 _MOST_SHARED_NAMES = 500
 # Juju can be set to run update-status as seldom as once an hour.
 _STALE_AFTER = timedelta(minutes=75)
-LONG_AGO = timedelta(days=1)
-_LOG_READS = "Have the audit policy log every request at the level Metadata."
-
-
-class Gap(NamedTuple):
-    """Something that the logs do not show, as a clause, and what would close it."""
-
-    clause: str
-    step: str
-    users: frozenset[str] = frozenset()
-    """Whose requests are missing, if that is known."""
 
 
 @dataclass
 class Traffic:
-    log: Log
+    evidence: Evidence
     callers: set[str] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
@@ -54,6 +41,10 @@ class Traffic:
     unreported: list[str] = field(default_factory=list)
     of_gone_pods: int = 0
     """Requests that `log` no longer holds."""
+
+    @property
+    def log(self) -> Log:
+        return self.evidence.log
 
 
 @dataclass
@@ -83,34 +74,21 @@ class _Summary(msgspec.Struct, kw_only=True):
     """Why there is no log. With neither this nor `seen`, no API server runs there."""
 
 
-def traffic_in(log: Log) -> Traffic:
+def traffic_in(source: Source, log: Log, min_span: float) -> Traffic:
     """From logs that were read whole, here."""
-    gaps = [
-        Gap("a part of the audit log was not read", finding.fix or "Give an undamaged log.")
-        for finding in log.findings
-        if finding.code == Codes.INCOMPLETE and log.events
-    ]
-    if log.spans and not any(event.request.verb in READS for event in log.events):
-        gaps.append(Gap("the audit log holds no reads", _LOG_READS))
+    evidence = Evidence(source, log)
     skipped = any(finding.code == Codes.SKIPPED for finding in log.findings)
+    callers = {event.request.user for event in log.events if event.request.resource}
     caveats = ["the lines or files that were skipped"] if skipped else []
-    return Traffic(log, {event.request.user for event in log.events}, gaps, caveats)
+    return Traffic(evidence, callers, list(evidence.gaps(min_span)) if log.spans else [], caveats)
 
 
-def own_log(reader: LogReader, path: str) -> Log:
-    """Nobody asked for this file, so a fault in it must not fail the check."""
-    try:
-        return reader.read([_plain_file(path)], also=rotated_copies(path))
-    except InputError as error:
-        message = f"The API server's audit log was not read, so only the known components are forecast. {error}"
-        return Log(Counter(), [Finding(Codes.UNREAD, "warning", message)])
-
-
-def shared_traffic(shared: SharedLogs, observation: Observation, seconds: float) -> Traffic:
+def shared_traffic(shared: SharedLogs, observation: Observation, seconds: float, min_span: float) -> Traffic:
     own = _own_summary(shared, observation, seconds)
     _share(shared, own, {account.user for _, account in observation.unbound_workloads})
     enforced = observation.mode.switched
-    traffic, events, spans = Traffic(Log(Counter(), [])), Counter[AuditEvent](), []
+    traffic = Traffic(Evidence(observation.source, Log(Counter(), [])))
+    events, spans, timelines = Counter[AuditEvent](), [], []
     for name, summary in sorted({**dict(_summaries(shared.others)), shared.name: own}.items()):
         if silence := _silence(name, summary, enforced):
             traffic.gaps.append(silence)
@@ -124,9 +102,11 @@ def shared_traffic(shared: SharedLogs, observation: Observation, seconds: float)
                 users = first_few(sorted({event.request.user for event in ended}))
                 traffic.caveats.append(f"requests of {users} that no role can allow, last seen over a day ago")
             spans.append((name, seen.span))
+            timelines.append(seen.timeline)
             traffic.callers |= seen.callers
             traffic.of_gone_pods += seen.of_gone_pods
-    traffic.log = Log(events, [], tuple(spans))
+    traffic.evidence = Evidence(observation.source, Log(events, [], tuple(spans), tuple(timelines)))
+    traffic.gaps += traffic.evidence.missing_time(min_span) if spans else ()
     return traffic
 
 
@@ -134,15 +114,8 @@ def _corrected(rows: list[Row]) -> set[AuditEvent]:
     """Nobody can approve or deny these requests, so they count only while their clients go on making them."""
     requests = (row.event.request for row in rows)
     kubelets = {each.user for each in requests if each.namespace == "kube-node-lease" and each.verb not in READS}
-    old = (row.event for row in rows if now() - row.last > LONG_AGO)
+    old = (row.event for row in rows if now() - row.last > DAY)
     return {each for each in old if not (can_be_filed(each.request, kubelets) or is_for_the_node_role(each.request))}
-
-
-def _plain_file(path: str) -> Path:
-    # A pipe or a device would hold up the check, and take the events from whoever reads it.
-    if not os.path.isfile(path):  # noqa: PTH113 - does not raise
-        raise InputError(f"There is no such file as {path}.")
-    return Path(path)
 
 
 def _own_summary(shared: SharedLogs, observation: Observation, seconds: float) -> _Summary:
@@ -152,7 +125,7 @@ def _own_summary(shared: SharedLogs, observation: Observation, seconds: float) -
     if not flags.audit_log:
         return _Summary(at=now(), fault="writes no audit log")
     try:
-        memory = remembered(shared.memory, observation, _plain_file(flags.audit_log), seconds)
+        memory = remembered(shared.memory, observation, own_log_path(flags), seconds)
     except InputError:
         return _Summary(at=now(), fault=clipped(f"cannot read {flags.audit_log}", 200))
     shared.memory = record_text(memory)
@@ -177,6 +150,8 @@ def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
         seen.enforced,
         seen.has_reads,
         seen.behind,
+        seen.missed,
+        sorted(seen.timeline.renewals),
         sorted(seen.crowded),
         sorted(repr(row.event) for row in seen.rows),
     )
@@ -197,21 +172,29 @@ def _summaries(texts: Mapping[str, str]) -> Iterable[tuple[str, _Summary | None]
 
 def _silence(name: str, summary: _Summary | None, enforced: bool) -> Gap | None:
     if summary is None or (summary.seen and summary.seen.enforced != enforced):
-        return Gap(f"{name} has not reported", "Wait for its next hook.")
+        return Gap(Codes.INCOMPLETE, f"{name} has not reported", "Wait for its next hook.")
     if now() - summary.at > _STALE_AFTER:
-        return Gap(f"{name} has not reported since {moment_text(summary.at)}", "See why in juju status.")
+        return Gap(
+            Codes.INCOMPLETE, f"{name} has not reported since {moment_text(summary.at)}", "See why in juju status."
+        )
     return None
 
 
 def _gaps(name: str, summary: _Summary, enforced: bool) -> Iterable[Gap]:
     if summary.fault:
-        yield Gap(f"{name} {summary.fault}", "Give its API server --audit-log-path and an audit policy.")
-    elif (seen := summary.seen) and seen.behind:
-        yield Gap(f"{name} is still reading its audit log", "Wait for its next hook.")
+        yield Gap(
+            Codes.NO_AUDIT_LOG, f"{name} {summary.fault}", "Give its API server --audit-log-path and an audit policy."
+        )
+    elif (seen := summary.seen) and seen.missed and now() - seen.missed[1] < DAY:
+        step = "Have its API server keep more rotated logs. The gap stops counting after a day."
+        yield Gap(Codes.INCOMPLETE, f"a part of the audit log of {name} {seen.missed[0]}", step)
+    elif seen and seen.behind:
+        yield Gap(Codes.INCOMPLETE, f"{name} is still reading its audit log", "Wait for its next hook.")
     elif seen and not enforced and not seen.has_reads:
-        yield Gap(f"the audit log of {name} holds no reads", _LOG_READS)
+        yield Gap(Codes.INCOMPLETE, f"the audit log of {name} holds no reads", LOG_READS)
     elif seen and seen.crowded:
         yield Gap(
+            Codes.INCOMPLETE,
             f"{name} lists only some requests of {first_few(sorted(seen.crowded))}",
             "Approve or deny those. Its next hook then lists more.",
             frozenset(seen.crowded),

@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import suggest
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.pods import WORKLOAD_KINDS, is_unready, missing_pods, waiting_reason
-from rbac_repair.model.report import Progress
+from rbac_repair.model.report import Finding, Progress
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.reconcile.observe import Observation
@@ -17,8 +19,8 @@ _RESERVE_SECONDS = 10.0
 """Kept back from a connection's time limit for the diagnosis that follows."""
 
 
-def wait_for_pods(cluster: Cluster, settings: Settings, seconds: float, progress: Progress) -> None:
-    """Return once every pod is Ready, or when the time is up."""
+def wait_for_pods(cluster: Cluster, settings: Settings, seconds: float, progress: Progress) -> list[Finding]:
+    """Return once every pod is Ready or, with an error that names the others, when the time is up."""
     end = time.monotonic() + min(seconds, cluster.transport.seconds_left - _RESERVE_SECONDS)
     shown = ""
     while (started := time.monotonic()) < end and (pending := _pending(cluster, settings)):
@@ -28,6 +30,10 @@ def wait_for_pods(cluster: Cluster, settings: Settings, seconds: float, progress
         # Listing thousands of pods is work for the server too, so pause for at least as long as it took.
         now = time.monotonic()
         time.sleep(max(0.0, min(max(0.5, now - started), end - now)))
+    if not seconds or not (pending := _pending(cluster, settings)):
+        return []
+    message = f"The wait ended with {plural(len(pending), 'pod')} not Ready: {first_few(pending)}."
+    return [Finding(Codes.POD_UNREADY, "error", message, suggest("To see why, run: {}", "check"), "confirmed")]
 
 
 def any_pod_pending(observation: Observation) -> bool:

@@ -58,7 +58,7 @@ class Backup(msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     finished: bool = False
     changed_others: bool = True
-    """False for a finished reset that left every object but ours as it was, and so has nothing to undo."""
+    """False once there is nothing to undo: the run left every object but ours as it was, or has been undone."""
     entries: tuple[Entry, ...] = ()
     renewing: tuple[str, ...] | None = None
     """The nodes that must renew their leases once they are unbound from system:node."""

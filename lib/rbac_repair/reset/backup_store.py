@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -29,16 +29,15 @@ def stored_backups(cluster: Cluster) -> list[Obj]:
     return sorted((secret for secret in secrets if _number(secret)), key=_number)
 
 
-def last_to_undo(secrets: list[Obj], anchors: Mapping[str, Obj]) -> Obj | None:
-    """The last backup, passing over those of resets that left other people's objects as they were."""
-    for secret in reversed(secrets):
-        anchor = anchors.get(Ref.of(secret).name)
-        try:
-            if (anchor and not vouches_for(anchor, secret)) or read_backup(secret).changed_others:
-                return secret
-        except InputError:
-            return secret
-    return next(reversed(secrets), None)
+def can_be_undone(secret: Obj, anchor: Obj | None) -> bool:
+    """False once it has been undone, and for a run that left other people's objects as they were.
+
+    Nothing is taken from a backup that is damaged, or that its anchor does not vouch for.
+    """
+    try:
+        return bool(anchor and not vouches_for(anchor, secret)) or read_backup(secret).changed_others
+    except InputError:
+        return True
 
 
 class BackupStore:
@@ -87,13 +86,12 @@ class BackupStore:
         return read_backup(secret).renewing if secret else None
 
     def finish(self, result: Policy) -> None:
-        """Close the backup, if there is one, and drop all but a few. The one that `undo` would use is among them."""
+        """Close the backup, if there is one. Of those before the last few, drop the ones with nothing to undo."""
         if self.backup is None:
             return
         self._change(lambda backup: backup.closed(result.objects))
         secrets, anchors = stored_backups(self._cluster), stored_anchors(self._cluster)
-        needed = last_to_undo(secrets, anchors)
-        dropped = [secret for secret in secrets if secret is not needed][: max(0, len(secrets) - KEPT)]
+        dropped = [each for each in secrets[:-KEPT] if not can_be_undone(each, anchors.get(Ref.of(each).name))]
         kept = {Ref.of(secret).name for secret in secrets if secret not in dropped}
         older = (name for name in anchors if name not in kept and number_of(name) < number_of(self.ref.name))
         with suppress(ConflictError):

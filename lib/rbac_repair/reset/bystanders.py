@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
+from rbac_repair.auditlog.coverage import DAY
 from rbac_repair.auditlog.event import AuditEvent
+from rbac_repair.auditlog.evidence import Evidence
+from rbac_repair.components.unbound import mounts_token, tokenless_accounts
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.permission import Permission
-from rbac_repair.model.pods import controller_of
-from rbac_repair.model.report import Finding, Severity
+from rbac_repair.model.pods import WORKLOAD_KINDS, account_of, controller_of, pod_spec
+from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNTS, Subject
 from rbac_repair.model.words import first_few, plural
@@ -19,33 +23,37 @@ from rbac_repair.rbac.effects import Effect
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.risk import risk_of
 from rbac_repair.reconcile.forecast import checks_of, judge_requests
-from rbac_repair.reconcile.observe import Observation, read_cron_jobs
+from rbac_repair.reconcile.observe import Observation
 from rbac_repair.sources.live import Cluster
 
 _MOST_LISTED = 20
 
 
-def unknown_workloads(cluster: Cluster, seen: Observation, effects: Iterable[Effect]) -> dict[Subject, Ref]:
-    """By their accounts, the workloads without a template in the namespaces where an account loses something."""
+def unknown_workloads(
+    cluster: Cluster, seen: Observation, effects: Iterable[Effect], evidence: Evidence
+) -> dict[Subject, Ref]:
+    """By account, the workloads that may lose something, and whose needs neither a template nor the log shows."""
     recognised = {ref for each in seen.survey.installations if each.objects for ref in each.workloads}
     explained = {need.subject for need in seen.needs}
     built_in = {grant.subject for grant in seen.defaults.policy.grants()}
+    workloads = list(workloads_of(cluster, (effect.subject for effect in effects if effect.lost)))
+    enough = bool(workloads and evidence.log.spans) and not any(evidence.gaps(DAY.total_seconds()))
     found: dict[Subject, Ref] = {}
-    for account, obj, _ in workloads_of(cluster, (effect.subject for effect in effects if effect.lost)):
-        # A pod with a controller is judged through that, if it is of a kind that components run as.
-        known = Ref.of(obj) in recognised or dig(controller_of(obj), "kind") in ("DaemonSet", "ReplicaSet")
-        if account not in built_in and not (known and account in explained):
+    for account, obj in workloads:
+        known = account in built_in or (Ref.of(obj) in recognised and account in explained)
+        if not (known or (enough and evidence.saw_running(obj))):
             found.setdefault(account, Ref.of(obj))
     return found
 
 
-def workloads_of(cluster: Cluster, subjects: Iterable[Subject]) -> Iterator[tuple[Subject, Obj, Obj]]:
-    """The workloads in the namespaces where the subjects have accounts, each with its account and its pods' spec."""
+def workloads_of(cluster: Cluster, subjects: Iterable[Subject]) -> Iterator[tuple[Subject, Obj]]:
+    """The workloads that mount a token, in the namespaces where the subjects have accounts, each with its account."""
     namespaces = {name for subject in subjects for name in _namespaces_of(subject)}
     for namespace in [""] if "" in namespaces else sorted(namespaces):
-        for obj, spec in _workloads(cluster, namespace):
-            name = dig(spec, "serviceAccountName") or "default"
-            yield Subject("ServiceAccount", name, Ref.of(obj).namespace), obj, spec
+        tokenless = tokenless_accounts(cluster.list("ServiceAccount", namespace))
+        for obj in _workloads(cluster, namespace):
+            if mounts_token(pod_spec(obj), account := account_of(obj), tokenless):
+                yield account, obj
 
 
 def logged_losses(
@@ -54,11 +62,10 @@ def logged_losses(
     events: Mapping[AuditEvent, int],
     *,
     cause: str = "reset",
-    severity: Severity = "warning",
 ) -> list[Finding]:
     """The logged requests that RBAC allows today, and that neither it nor the Node authorizer will allow.
 
-    One whose refusal is not certain is a warning, whatever the `severity`.
+    Each is a stop, but for a kubelet's request for what a pod that has since gone may have used.
     """
     after = seen.with_policy(planned)
 
@@ -74,22 +81,23 @@ def logged_losses(
         alike[request not in verdicts.refused, caller, Permission.of(request)._replace(name="")].append(request)
 
     fix = "Give each program that needs this a service account and a role of its own."
-    findings = []
+    findings, gone = [], verdicts.of_gone_pods
     for (undecided, _, permission), requests in sorted(alike.items()):
         first = min(requests, key=lambda each: (each.user, each.name))
         users, count = sorted({each.user for each in requests}), sum(verdicts.counts[each] for each in requests)
-        uncertainty = f" That is not certain: {verdicts.undecided[first]}." if undecided else ""
+        uncertainty = f" That is not certain: {verdicts.undecided[first].reason}." if undecided else ""
         message = (
             f"After this {cause}, {first_few(users)} cannot {permission}, which the audit log shows"
             f" {plural(count, 'time')}.{uncertainty}"
         )
         details = {"subject": first.user, "users": users, "count": count}
-        level: Severity = "warning" if undecided else severity
-        findings.append(Finding(Codes.WOULD_BREAK, level, message, fix, request=first, details=details))
+        finding = Finding(Codes.WOULD_BREAK, "warning", message, fix, request=first, details=details)
+        findings.append(finding if undecided and gone.issuperset(requests) else finding.as_stop())
+    findings.sort(key=lambda each: not each.stop)
     if rest := findings[_MOST_LISTED:]:
         message = f"The audit log shows {plural(len(rest), 'more kind')} of request that this {cause} refuses."
         more = {"findings": [each.to_dict() for each in rest]}
-        findings[_MOST_LISTED:] = [Finding(Codes.WOULD_BREAK, "warning", message, fix, details=more)]
+        findings[_MOST_LISTED:] = [replace(rest[0], message=message, request=None, details=more)]
     return findings
 
 
@@ -115,11 +123,12 @@ def _namespaces_of(subject: Subject) -> list[str]:
     return [name] if DNS_LABEL.fullmatch(name) else []
 
 
-def _workloads(cluster: Cluster, namespace: str) -> Iterator[tuple[Obj, Obj]]:
-    """Each with its pods' spec. Pods stand for controllers of other kinds."""
-    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
-        yield from ((obj, dig(obj, "spec", "template", "spec")) for obj in cluster.list(kind, namespace))
-    for obj in read_cron_jobs(cluster, namespace):
-        yield obj, dig(obj, "spec", "jobTemplate", "spec", "template", "spec")
+def _workloads(cluster: Cluster, namespace: str) -> Iterator[Obj]:
+    """Pods stand for controllers of other kinds."""
+    found = [obj for kind in (*WORKLOAD_KINDS, "CronJob") for obj in cluster.read_objects(kind, namespace)]
+    yield from found
+    accounts = set(map(account_of, found))
     for pod in cluster.list("Pod", namespace, fields="status.phase!=Succeeded,status.phase!=Failed"):
-        yield pod, pod["spec"]
+        owned = dig(controller_of(pod), "kind") in (*WORKLOAD_KINDS, "ReplicaSet")
+        if not (owned and account_of(pod) in accounts):
+            yield pod

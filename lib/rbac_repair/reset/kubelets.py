@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import joined, kubectl
 from rbac_repair.model.objects import Ref, role_of, subjects_of
 from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.plan import Plan, Write
-from rbac_repair.model.report import Finding
+from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNTS, ALL_NODES, AUTHENTICATED, NODE_PREFIX, NODES, Identity, Subject
 from rbac_repair.model.words import first_few, plural
@@ -29,6 +29,8 @@ class Kubelets:
     renewing: Sequence[str] = ()
     down: Sequence[str] = ()
     """Nodes whose leases are missing or not renewed."""
+    overridden: Sequence[str] = ()
+    """Nodes that are down, and that a person has chosen not to wait for."""
     departed: Sequence[str] = ()
     """Leases that are not renewed and have no Node."""
     callers: Mapping[str, set[Identity]] = field(default_factory=dict)
@@ -55,11 +57,11 @@ def unproven_nodes(policy: Policy, kubelets: Kubelets, later: Sequence[Write]) -
             f"Nodes stay bound to system:node, because {plural(len(down), 'node is', 'nodes are')} not renewing a"
             f" Lease, so nothing shows that the kubelet works without that role: {', '.join(down)}."
         )
-        fix = (
-            "Start each kubelet, then run this again. If they are gone for good, first run: "
-            f"kubectl delete node {shlex.join(down)}"
+        fix = joined(
+            "Start each kubelet, then run this again.",
+            kubectl("If they are gone for good, first run: {}", "delete", "node", *down),
         )
-        findings.append(Finding(Codes.WORKAROUND_KEPT, "error", message, fix, "confirmed", details={"nodes": down}))
+        findings.append(stop(Codes.WORKAROUND_KEPT, message, fix, evidence="confirmed", details={"nodes": down}))
     if masked := list(_renewals_by_rbac(policy, kubelets, later)):
         nodes, bindings = sorted({node for node, _ in masked}), sorted({str(binding) for _, binding in masked})
         message = (
@@ -75,6 +77,13 @@ def unproven_nodes(policy: Policy, kubelets: Kubelets, later: Sequence[Write]) -
             Finding(Codes.WORKAROUND_KEPT, "error", message, fix, details={"nodes": nodes, "bindings": bindings})
         )
     return findings
+
+
+def despite_down_nodes(kubelets: Kubelets) -> list[Finding]:
+    if not (names := list(kubelets.overridden)):
+        return []
+    message = f"Nothing shows that the kubelets of these nodes work without system:node: {', '.join(names)}."
+    return [stop(Codes.WORKAROUND_KEPT, message, details={"nodes": names})]
 
 
 def departed_nodes(kubelets: Kubelets) -> list[Finding]:

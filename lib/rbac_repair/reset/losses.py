@@ -11,10 +11,11 @@ from rbac_repair.model.mode import ObservedMode
 from rbac_repair.model.objects import RBAC_KINDS, Ref
 from rbac_repair.model.permission import Permission, minimal, uncovered
 from rbac_repair.model.plan import Plan, Write
-from rbac_repair.model.report import Finding
+from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import MASTERS, RBAC_GROUP, Identity, Subject
 from rbac_repair.model.words import first_few
+from rbac_repair.rbac.distributions import ADMIN_BINDINGS
 from rbac_repair.rbac.effects import simulate, takes_away
 from rbac_repair.rbac.policy import Policy
 
@@ -55,12 +56,27 @@ def sparing_workloads(policy: Policy, writes: Sequence[Write], workloads: Mappin
         for account, lost in losses.items():
             if lost:
                 message = (
-                    f"{write.ref} is left as it is, because {workloads[account]} runs as {account} and would no longer"
+                    f"Changing {write.ref} may break {workloads[account]}, which runs as {account} and would no longer"
                     f" be able to {first_few(sorted(minimal(lost)))}."
                 )
-                fix = "Give that service account a role of its own and unbind it from this one, then run this again."
-                findings.append(Finding(Codes.KEPT, "warning", message, fix, details={"subject": str(account)}))
+                fix = "If it needs that, give its service account a role of its own, then run this again."
+                cause = Cause(f"Changing {write.ref} may break workloads", item=str(workloads[account]))
+                findings.append(stop(Codes.KEPT, message, fix, details={"subject": str(account)}, cause=cause))
     return Plan(tuple(safe), tuple(findings))
+
+
+def admin_lock_outs(before: Policy, after: Policy) -> list[Finding]:
+    """The caller may hold a stronger kubeconfig than the one that the distribution gives its admins."""
+    return [
+        stop(
+            Codes.LOCK_OUT,
+            f"This would lock out {admins.distribution}'s {admins.credentials} ({admins.user}).",
+            f"Leave the group {admins.group} its binding, or first give every admin another way in.",
+            details={"subject": f"group:{admins.group}"},
+        )
+        for admins in ADMIN_BINDINGS
+        if admins.may_administer(before) and not admins.may_administer(after) and admins.is_named_in(before)
+    ]
 
 
 def describe_losses(needs: Iterable[ComponentNeed], caller: Iterable[Permission] = ()) -> list[str]:
@@ -71,9 +87,10 @@ def describe_losses(needs: Iterable[ComponentNeed], caller: Iterable[Permission]
 def removal_refusals(
     before: Policy, writes: Sequence[Write], mode: ObservedMode, caller: Identity | None
 ) -> list[Finding]:
-    """The objections that no flag overrides."""
-    findings = []
-    if lost := describe_losses((), caller_losses(before, simulate(before, writes), caller)):
+    """What stands against any plan that takes access away. Only the lock-out of another admin can be overridden."""
+    after = simulate(before, writes)
+    findings = admin_lock_outs(before, after)
+    if lost := describe_losses((), caller_losses(before, after, caller)):
         findings.append(
             Finding(Codes.REMOVAL_REFUSED, "error", f"This would take {first_few(lost)}.", "Run it as another admin.")
         )

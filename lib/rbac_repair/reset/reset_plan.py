@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rbac_repair.components.gaps import ComponentNeed, gaps_in
@@ -24,7 +24,7 @@ from rbac_repair.rbac.workaround import node_bindings, plan_settling, plan_unbin
 from rbac_repair.reconcile.repair_plan import plan_repair
 from rbac_repair.reconcile.stale import plan_prune, unpruned_findings
 from rbac_repair.reset.bridges import bridged, bridges, plan_bridge_removal
-from rbac_repair.reset.kubelets import Kubelets, departed_nodes, sparing_kubelets, unproven_nodes
+from rbac_repair.reset.kubelets import Kubelets, departed_nodes, despite_down_nodes, sparing_kubelets, unproven_nodes
 from rbac_repair.reset.losses import caller_losses, component_losses, describe_losses, sparing_workloads
 
 Step = Callable[[Policy], Plan]
@@ -43,6 +43,10 @@ class Reset:
     """Whether some component is running that these settings leave out, or may be and could not be read."""
     all_defaults: bool
     prune: bool
+    accounts: Container[Subject] = ()
+    """The service accounts of kube-system, where the controller manager makes one for each controller."""
+    spares_workloads: bool = True
+    """False once a person has overridden the stop for `unknown_workloads`."""
     defined: frozenset[str] = frozenset()
     """The names of the caller's own components."""
     kubelets: Kubelets = field(default_factory=Kubelets)
@@ -93,7 +97,7 @@ class Reset:
             for ref, manager in managed
             if manager
         )
-        return Plan(writes, (*findings, *departed_nodes(self.kubelets)))
+        return Plan(writes, (*findings, *departed_nodes(self.kubelets), *despite_down_nodes(self.kubelets)))
 
     def settle(self, policy: Policy) -> Plan:
         objections = self._unprovable(policy) if suspended_bindings(policy) else []
@@ -126,7 +130,9 @@ class Reset:
 
     def _restoration(self, policy: Policy) -> Plan:
         """Until the server loads RBAC, missing defaults are normal."""
-        return plan_restore(policy, self.defaults, everything=self.all_defaults) if self.mode.rbac_loaded else Plan()
+        if not self.mode.rbac_loaded:
+            return Plan()
+        return plan_restore(policy, self.defaults, everything=self.all_defaults, accounts=self.accounts)
 
     def _without_losses(self, policy: Policy, writes: Sequence[Write]) -> Plan:
         """The writes; or if removing anything is unsafe, those that only add."""
@@ -135,6 +141,8 @@ class Reset:
             return Plan(tuple(writes))
         for_nodes = sparing_kubelets(policy, writes)
         spared = sparing_workloads(policy, for_nodes.writes, self.unknown_workloads)
+        if not self.spares_workloads:
+            spared = Plan(for_nodes.writes, spared.findings)
         if self.mode.uncertainty:
             cause = f"the authorization mode is unknown: {self.mode.uncertainty}"
         elif lost := self._losses(policy, writes) or self._losses(policy, spared.writes):

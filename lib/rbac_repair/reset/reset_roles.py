@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from rbac_repair.auditlog.evidence import Evidence, Paths, read_log_if_any
 from rbac_repair.auditlog.reader import Log, LogReader
+from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.cluster.probes import observe_mode
 from rbac_repair.cluster.reading import read_policy
 from rbac_repair.cluster.reviews import who_am_i
@@ -18,12 +20,11 @@ from rbac_repair.files.disk import PathLike
 from rbac_repair.files.loading import documents_of, read_documents
 from rbac_repair.files.signals import interruptible
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import AdmissionError, InputError
-from rbac_repair.model.mode import DEFAULT_MODE, ServerFlags, validate_mode
-from rbac_repair.model.objects import Ref, dig
+from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
+from rbac_repair.model.objects import HOME, Ref
 from rbac_repair.model.plan import Write, net_writes
-from rbac_repair.model.pods import WORKLOAD_KINDS
+from rbac_repair.model.pods import WORKLOAD_KINDS, account_of
 from rbac_repair.model.report import Finding, Progress, Report, no_progress
 from rbac_repair.model.settings import Options, Settings
 from rbac_repair.model.subject import Subject
@@ -36,7 +37,6 @@ from rbac_repair.rbac.workaround import node_bindings, suspended_bindings
 from rbac_repair.reconcile.diagnosis import diagnose, resolve_mode, summarised
 from rbac_repair.reconcile.observe import Observation, find_gaps, observe
 from rbac_repair.reconcile.repair import verify
-from rbac_repair.reconcile.traffic import own_log
 from rbac_repair.reconcile.waiting import wait_for_pods
 from rbac_repair.reset.backup_record import Backup
 from rbac_repair.reset.backup_store import BackupStore
@@ -47,7 +47,9 @@ from rbac_repair.reset.leases import read_kubelets
 from rbac_repair.reset.reset_plan import Reset
 from rbac_repair.reset.restart import REPLACEMENT_SECONDS, restart_pods, stuck_pods
 from rbac_repair.reset.steps import Resetting
-from rbac_repair.sources.consent import DECLINED, Confirm, report_of
+from rbac_repair.reset.undo import to_revert
+from rbac_repair.reset.undo_plan import plan_undo
+from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
@@ -79,6 +81,7 @@ def reset_roles(
     baseline: Baseline | None = None,
     audit_log: PathLike | Iterable[PathLike] | None = None,
     wait: str | float = 0,
+    despite: Despite = (),
     dry_run: bool = False,
     flags_file: PathLike | None = None,
     confirm: Confirm | None = None,
@@ -88,15 +91,15 @@ def reset_roles(
     """Bring the cluster's roles back to a safe state, and report the permissions gained and lost.
 
     `baseline` holds the default RBAC objects of an untouched cluster of this version: a file, or a list of dicts or
-    YAML texts. `confirm` is shown the plan before anything is written. The plan starts with the requests in
-    `audit_log` that it would refuse; the log defaults to the one that `flags_file` names.
+    YAML texts. `confirm` is shown the plan before anything is written. A request in `audit_log` that it
+    would refuse stops it; the log defaults to the one that `flags_file` names.
 
     On the main thread, SIGTERM, SIGHUP and SIGQUIT raise KeyboardInterrupt as Ctrl-C does, once any nodes that are
     still unproven have their bindings back. A signal that the program ignores or handles is left to it.
     """
     validate_mode(mode)
     settings, flags, seconds = Settings.parse(**options), read_flags(flags_file), parse_duration(wait)
-    stated = None if baseline is None else _read_baseline(baseline)
+    gate, stated = Gate(despite), None if baseline is None else _read_baseline(baseline)
     store = BackupStore.open(cluster)
     seen = _with_baseline(observe(cluster, settings, flags), stated)
     seen = replace(seen, mode=observe_mode(cluster, flags, rounds=ROUNDS_BEFORE_REMOVAL))
@@ -105,71 +108,79 @@ def reset_roles(
     if "RBAC" not in wanted:
         raise InputError(f"There are no roles to reset for the mode {','.join(wanted)}. Use {DEFAULT_MODE}.")
 
-    reset = _reset_for(cluster, seen, all_defaults=all_defaults, prune=prune)
-    at_most = effects(seen.policy, simulate(seen.policy, reset.rehearse(seen.policy).writes))
-    unbinds = bool(node_bindings(seen.policy) or suspended_bindings(seen.policy))
-    removes = any(effect.lost for effect in at_most)
-    log = _read_log(cluster, audit_log, flags, progress) if audit_log or removes else Log(Counter(), [])
-    reset = replace(reset, unknown_workloads=unknown_workloads(cluster, seen, at_most))
-    if unbinds:
-        progress("Looking for nodes that renew their leases")
-        callers = lease_renewers(event.request for event in log.events)
-        reset = replace(reset, kubelets=replace(read_kubelets(cluster), callers=callers))
+    reset = _reset_for(cluster, seen, gate, all_defaults=all_defaults, prune=prune)
+    reset, evidence = _with_those_affected(reset, cluster, seen, gate, audit_log, progress)
     plan = reset.rehearse(seen.policy)
     planned = simulate(seen.policy, plan.writes)
     gained = _gained(reset, _first_state(seen.policy, store.backup), planned)
     stuck = stuck_pods(cluster, seen.workloads, _workloads_of(gained)) if restart else []
-    notes = (
-        [Finding(Codes.UNKNOWN_DEFAULTS, "warning", seen.defaults.uncertainty, _BASELINE)]
-        if seen.defaults.uncertainty
-        else []
-    )
-    writes = [*plan.writes, *(Write(pod, None) for pod, _ in stuck)]
-    findings = [*_side_effects(cluster, seen, planned, log), *plan.findings]
+    doubt = seen.defaults.uncertainty
+    notes = [Finding(Codes.UNKNOWN_DEFAULTS, "warning", doubt, _BASELINE)] if doubt else []
     node = NodeAuthorizer(seen.version, seen.defaults) if seen.mode.node else None
-    shown = report_of(seen.policy, writes, findings, dry_run=True, node=node)
-    if dry_run:
-        return _concluded(shown, notes, diagnose(seen.with_policy(planned), wanted, ask=False))
-    if shown.changes and confirm and not confirm(shown):
-        return DECLINED
 
-    writer = Writer(cluster, progress=progress)
-    resetting = Resetting(writer, store, reset, plan.writes)
-    try:
-        store.record(plan.writes)
-        resetting.run()
-        result = read_policy(cluster)
-        if seen.mode.enforces_rbac:
-            notes += verify(cluster, _gained(reset, seen.policy, result))
-        notes += restart_pods(writer, stuck, seconds or REPLACEMENT_SECONDS)
-        store.finish(result)
-    except AdmissionError as error:
-        notes.append(admission_finding(error))
-    if store.backup:
-        fix = suggest("To revert this, run: {}", "undo") if store.backup.changed_others else ""
-        notes.append(Finding(Codes.BACKUP, "info", f"The backup is {store.ref}.", fix, "confirmed"))
+    def write() -> Report:
+        writer = Writer(cluster, progress=progress)
+        resetting = Resetting(writer, store, reset, plan.writes)
+        try:
+            store.record(plan.writes)
+            resetting.run()
+            result = read_policy(cluster)
+            notes.extend(verify(cluster, _gained(reset, seen.policy, result)) if seen.mode.enforces_rbac else ())
+            notes.extend(restart_pods(writer, stuck, seconds or REPLACEMENT_SECONDS))
+            store.finish(result)
+        except AdmissionError as error:
+            notes.append(admission_finding(error))
+        notes.extend(wait_for_pods(cluster, settings, seconds, progress))
+        after = _with_baseline(observe(cluster, settings, flags), stated)
+        stored = (Write(write.before, after.policy.objects.get(write.ref)) for write in net_writes(writer.done))
+        read_back = [write for write in stored if any(write)]
+        findings = [*_side_effects(seen, simulate(seen.policy, read_back), evidence), *resetting.findings]
+        done = report_of(seen.policy, read_back, gate.judge(findings), dry_run=False, node=node)
+        return _concluded(done, [*notes, *_backup_note(store, after)], diagnose(after, wanted))
 
-    wait_for_pods(cluster, settings, seconds, progress)
-    after = _with_baseline(observe(cluster, settings, flags), stated)
-    stored = (Write(write.before, after.policy.objects.get(write.ref)) for write in net_writes(writer.done))
-    read_back = [write for write in stored if any(write)]
-    findings = [*_side_effects(cluster, seen, simulate(seen.policy, read_back), log), *resetting.findings]
-    done = report_of(seen.policy, read_back, findings, dry_run=False, node=node)
-    return _concluded(done, notes, diagnose(after, wanted))
+    writes = [*plan.writes, *(Write(pod, None) for pod, _ in stuck)]
+    shown = report_of(seen.policy, writes, _side_effects(seen, planned, evidence), dry_run=True, node=node)
+    report = gate.carry_out(shown, write, dry_run=dry_run, confirm=confirm, left_out=plan.findings)
+    return _concluded(report, notes, diagnose(seen.with_policy(planned), wanted, ask=False)) if dry_run else report
 
 
-def _read_log(
-    cluster: Cluster, given: PathLike | Iterable[PathLike] | None, flags: ServerFlags | None, progress: Progress
-) -> Log:
-    reader = LogReader(seconds=cluster.transport.seconds_left * _SHARE_FOR_READING, progress=progress)
-    if given:
-        return reader.read([given] if isinstance(given, str | os.PathLike) else given)
-    return own_log(reader, flags.audit_log) if flags and flags.audit_log else Log(Counter(), [_NO_LOG])
+def _with_those_affected(
+    reset: Reset, cluster: Cluster, seen: Observation, gate: Gate, audit_log: Paths, progress: Progress
+) -> tuple[Reset, Evidence]:
+    """The reset with the workloads and kubelets that it could take something from, and the log if there are any."""
+    at_most = effects(seen.policy, simulate(seen.policy, reset.rehearse(seen.policy).writes))
+    log = Log(Counter(), [])
+    if audit_log or any(effect.lost for effect in at_most):
+        reader = LogReader(seconds=cluster.seconds_left * _SHARE_FOR_READING, progress=progress)
+        log = read_log_if_any(reader, audit_log, seen.flags)
+        log.findings.extend([] if log.spans or log.findings else [_NO_LOG])
+    evidence = Evidence(cluster, log)
+    reset = replace(reset, unknown_workloads=unknown_workloads(cluster, seen, at_most, evidence))
+    if node_bindings(seen.policy) or suspended_bindings(seen.policy):
+        progress("Looking for nodes that renew their leases")
+        kubelets = replace(read_kubelets(cluster), callers=lease_renewers(event.request for event in log.events))
+        if gate.overrides(Codes.WORKAROUND_KEPT):
+            kubelets = replace(kubelets, down=(), overridden=kubelets.down)
+        reset = replace(reset, kubelets=kubelets)
+    return reset, evidence
 
 
-def _side_effects(cluster: Cluster, seen: Observation, result: Policy, log: Log) -> list[Finding]:
-    gains = risky_gains(seen, effects(seen.policy, result))
-    return [*logged_losses(seen, result, log.events), *gains, *log.findings]
+def _side_effects(seen: Observation, result: Policy, evidence: Evidence) -> list[Finding]:
+    changed, log = effects(seen.policy, result), evidence.log
+    unread = evidence.unread_parts() if log.events and any(effect.lost for effect in changed) else ()
+    return [
+        *logged_losses(seen, result, log.events),
+        *(gap.as_stop() for gap in unread),
+        *risky_gains(seen, changed),
+        *log.findings,
+    ]
+
+
+def _backup_note(store: BackupStore, after: Observation) -> list[Finding]:
+    if not (backup := store.backup):
+        return []
+    fix = to_revert(after, plan_undo(after.policy, backup).writes, store.ref.name) if backup.changed_others else ""
+    return [Finding(Codes.BACKUP, "info", f"The backup is {store.ref}.", fix, "confirmed")]
 
 
 def _read_baseline(baseline: Baseline) -> Policy:
@@ -182,15 +193,10 @@ def _with_baseline(observation: Observation, baseline: Policy | None) -> Observa
     return replace(observation, defaults=with_baseline(observation.defaults, baseline)) if baseline else observation
 
 
-def _reset_for(cluster: Cluster, seen: Observation, *, all_defaults: bool, prune: bool) -> Reset:
+def _reset_for(cluster: Cluster, seen: Observation, gate: Gate, *, all_defaults: bool, prune: bool) -> Reset:
     # Another authorizer, such as a webhook, may meet needs that RBAC does not.
     met_otherwise = {gap.request for gap in gaps_in(seen.effective, seen.needs)}
     met_otherwise -= {gap.request for gap, _ in find_gaps(seen)}
-    accounts = (
-        Subject("ServiceAccount", dig(obj, "spec", "template", "spec", "serviceAccountName"), Ref.of(obj).namespace)
-        for obj in seen.workloads
-        if obj["kind"] in WORKLOAD_KINDS
-    )
     return Reset(
         installations=seen.survey.installations,
         defined=seen.survey.defined,
@@ -198,10 +204,12 @@ def _reset_for(cluster: Cluster, seen: Observation, *, all_defaults: bool, prune
         defaults=seen.defaults,
         mode=seen.mode,
         caller=who_am_i(cluster),
-        running=frozenset(accounts),
+        running=frozenset(account_of(obj) for obj in seen.workloads if obj["kind"] in WORKLOAD_KINDS),
         overlooked=seen.survey.overlooks,
         all_defaults=all_defaults,
         prune=prune,
+        accounts={Subject("ServiceAccount", Ref.of(obj).name, HOME) for obj in cluster.list("ServiceAccount", HOME)},
+        spares_workloads=not gate.overrides(Codes.KEPT),
     )
 
 

@@ -63,7 +63,7 @@ class Resetting:
             kubelets = self._reset.kubelets
             # Without the earlier attempt's list, any lease may be that of a kubelet which it has cut off.
             unknown = kubelets.departed if resumed and self._store.renewing() is None else ()
-            nodes = [*kubelets.renewing, *read_node_names(self._cluster), *unknown]
+            nodes = sorted({*kubelets.renewing, *read_node_names(self._cluster), *unknown} - {*kubelets.overridden})
             if nodes and not resumed and not self._can_put_back(planned):
                 return
             self._read = None
@@ -111,6 +111,7 @@ class Resetting:
 
     def _silent_nodes(self, unbound: Sequence[Write]) -> list[str]:
         nodes = {*self._reset.kubelets.renewing, *(self._store.renewing() or ())}
+        nodes -= set(self._reset.kubelets.overridden)
         if not nodes:
             return []
         if unbound:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from rbac_repair.changes.gate import UNCHANGED, Confirm, Despite, Gate
 from rbac_repair.cluster.reading import read_policy
 from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.files.disk import PathLike
@@ -17,20 +18,23 @@ from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import AdmissionError, ConflictError, InputError
 from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref
 from rbac_repair.model.plan import Plan, Write
-from rbac_repair.model.report import Finding, Progress, Report, Severity, no_progress
+from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import first_clauses, first_few
 from rbac_repair.rbac.effects import simulate
+from rbac_repair.rbac.policy import Policy
+from rbac_repair.rbac.restore import newly_broken_defaults
 from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.reset.anchors import anchor_ref, stored_anchors, vouches_for
 from rbac_repair.reset.backup_record import UNANCHORED, Backup, read_backup
-from rbac_repair.reset.backup_store import BackupStore, last_to_undo, number_of, stored_backups
-from rbac_repair.reset.losses import component_losses, describe_losses, removal_refusals
+from rbac_repair.reset.backup_store import BackupStore, can_be_undone, number_of, stored_backups
+from rbac_repair.reset.losses import admin_lock_outs, component_losses, describe_losses, removal_refusals
 from rbac_repair.reset.replacements import replacements_in, witness
 from rbac_repair.reset.steps import OTHER_SERVERS_SECONDS
 from rbac_repair.reset.unanchored import unanchored_refusal, weakened_defaults
 from rbac_repair.reset.undo_plan import plan_undo, plan_withdrawal, unsafe_access
-from rbac_repair.sources.consent import DECLINED, Confirm, report_of
+from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding, await_verdicts, converge
@@ -44,6 +48,7 @@ def undo(
     cluster: Cluster,
     *,
     backup: str = "",
+    despite: Despite = (),
     allow_risky: bool = False,
     dry_run: bool = False,
     flags_file: PathLike | None = None,
@@ -51,55 +56,87 @@ def undo(
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
-    """Restore the objects in the last backup, or in the named one. Our own roles stay.
+    """Take back the last run that has not been undone, or that of the named backup. Our own roles stay.
 
-    The replacements of a narrowed binding go, once the server uses that binding again.
+    The replacements of a narrowed binding go, once the server uses that binding again. `allow_risky` is short for
+    `despite` with the codes risky and would-break.
     """
-    settings, flags = Settings.parse(**options), read_flags(flags_file)
+    gate = Gate([*parse_list(despite), *((Codes.RISKY, Codes.WOULD_BREAK) if allow_risky else ())])
+    seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
     secrets, anchors = stored_backups(cluster), stored_anchors(cluster)
-    secret = _chosen(secrets, anchors, backup)
-    if secret is None:
+    if not secrets and not backup:
         return Report(findings=(Finding(Codes.NO_BACKUP, "error", "There is no backup, so there is nothing to undo."),))
+    secret = _named(secrets, backup) if backup else _last(secrets, anchors, seen.policy)
     name, stored = Ref.of(secret).name, read_backup(secret)
-    seen = observe(cluster, settings, flags)
     plan, anchored = plan_undo(seen.policy, stored), vouches_for(anchors.get(name), secret)
+    if not (backup or stored.changed_others):
+        plan = Plan()
     refusal = _tampering(name, stored, anchors, anchored=anchored) or (
         None if backup else _passed_over(name, secrets, anchors)
     )
     if not refusal and not anchored:
         refusal = unanchored_refusal(seen.policy, plan.writes, seen.defaults, name, named=bool(backup))
     if refusal:
-        return Report(findings=(refusal,), dry_run=dry_run, summary="Nothing was changed.")
-    objections = _objections(cluster, seen, plan, backup, allow_risky=allow_risky, trusted=anchored or bool(backup))
-    findings = [*plan.findings, *objections]
+        return Report(findings=(refusal,), dry_run=dry_run, summary=UNCHANGED)
+    objections = [
+        *_stops(seen, plan.writes, trusted=anchored or bool(backup)),
+        *removal_refusals(seen.policy, plan.writes, seen.mode, who_am_i(cluster)),
+    ]
     withdrawal = plan_withdrawal(simulate(seen.policy, plan.writes), stored) if anchored else ()
-    shown = report_of(seen.policy, [*plan.writes, *withdrawal], findings, dry_run=True)
-    if dry_run:
-        return shown
-    if any(finding.severity == "error" for finding in objections):
-        return replace(shown, changes=(), objects=(), dry_run=False, summary="Nothing was changed.")
-    if shown.changes and confirm and not confirm(shown):
-        return DECLINED
+    left_out = [replace(each, fix=_step_past(name, secrets, anchors)) for each in plan.findings]
 
-    writer = Writer(cluster, progress=progress)
-    try:
-        converge(lambda: writer.apply(_still_to_do(cluster, stored, plan)))
-        if withdrawal:
-            findings += _withdraw(writer, stored, withdrawal)
-        if anchored and not stored.finished and not plan.findings:
-            # The next reset starts from here, and must not add to the attempt that has been taken back.
-            BackupStore(cluster, name, stored).finish(seen.policy)
-    except AdmissionError as error:
-        findings.append(admission_finding(error))
-    done = report_of(seen.policy, writer.done, findings, dry_run=False)
-    return replace(done, summary=f"{done.summary.removesuffix('.')} from {name}.")
+    def write() -> Report:
+        writer, failures = Writer(cluster, progress=progress), list[Finding]()
+        try:
+            converge(lambda: writer.apply(_still_to_do(cluster, stored, plan) if plan.writes else ()))
+            failures += _withdraw(writer, stored, withdrawal) if withdrawal else ()
+            # This is the last write, so an undo that is cut off is taken up again, and steps back no further.
+            if anchored and stored.changed_others and not (left_out or failures):
+                BackupStore(cluster, name, stored).finish(simulate(seen.policy, plan.writes))
+        except AdmissionError as error:
+            failures.append(admission_finding(error))
+        done = report_of(seen.policy, writer.done, [*left_out, *objections, *failures], dry_run=False)
+        return replace(done, summary=_summary(done, name, stored))
+
+    shown = report_of(seen.policy, [*plan.writes, *withdrawal], objections, dry_run=True)
+    shown = replace(shown, summary=_summary(shown, name, stored))
+    return gate.carry_out(shown, write, dry_run=dry_run, confirm=confirm, left_out=left_out)
 
 
-def _chosen(secrets: list[Obj], anchors: Mapping[str, Obj], name: str) -> Obj | None:
+def to_revert(after: Observation, writes: Sequence[Write], backup: str) -> str:
+    """The command that makes these writes from the backup. It overrides only the stops that they meet today."""
+    stops = [*_stops(after, writes, trusted=True), *admin_lock_outs(after.policy, simulate(after.policy, writes))]
+    despite = ",".join(dict.fromkeys(each.code for each in stops))
+    return suggest("To revert this, run: {}", "undo", backup=backup, despite=despite)
+
+
+def _named(secrets: list[Obj], name: str) -> Obj:
     by_name = {Ref.of(secret).name: secret for secret in secrets}
-    if name and name not in by_name:
-        raise InputError(f"There is no backup {quoted(name)}. There are: {', '.join(by_name) or 'none'}.")
-    return by_name[name] if name else last_to_undo(secrets, anchors)
+    if name not in by_name:
+        raise InputError(f"There is no backup {quoted(name)}. There are: {first_few(reversed(by_name), 10) or 'none'}.")
+    return by_name[name]
+
+
+def _last(secrets: list[Obj], anchors: Mapping[str, Obj], policy: Policy) -> Obj:
+    """The last one with something to undo, or else the last of all."""
+    for secret in reversed(secrets):
+        anchor = anchors.get(Ref.of(secret).name)
+        # We never write to a backup of format 1, so only the objects can show that it has been undone.
+        if can_be_undone(secret, anchor) and (anchor or plan_undo(policy, read_backup(secret)) != Plan()):
+            return secret
+    return secrets[-1]
+
+
+def _step_past(name: str, secrets: list[Obj], anchors: Mapping[str, Obj]) -> str:
+    names = (Ref.of(each).name for each in secrets if can_be_undone(each, anchors.get(Ref.of(each).name)))
+    earlier = [each for each in names if number_of(each) < number_of(name)]
+    return suggest("For the run before this one: {}", "undo", backup=earlier[-1], dry_run=True) if earlier else ""
+
+
+def _summary(report: Report, name: str, stored: Backup) -> str:
+    if report.changes or stored.changed_others:
+        return f"{report.summary.removesuffix('.')} from {name}."
+    return f"Nothing is left to undo in {name}."
 
 
 def _tampering(name: str, stored: Backup, anchors: Mapping[str, Obj], *, anchored: bool) -> Finding | None:
@@ -147,20 +184,15 @@ def _withdraw(writer: Writer, stored: Backup, shown: Sequence[Write]) -> list[Fi
     return []
 
 
-def _objections(
-    cluster: Cluster, seen: Observation, plan: Plan, backup: str, *, allow_risky: bool, trusted: bool
-) -> list[Finding]:
-    after = simulate(seen.policy, plan.writes)
-    severity: Severity = "warning" if allow_risky else "error"
-    fix = "" if allow_risky else suggest("If you are sure, run: {}", "undo", backup=backup or "", allow_risky=True)
-    findings = []
-    if found := unsafe_access(seen.policy, plan.writes):
-        findings.append(Finding(Codes.RISKY, severity, f"This restores unsafe access: {first_clauses(found)}.", fix))
-    if lost := describe_losses(component_losses(seen.policy, after, seen.needs)):
-        findings.append(Finding(Codes.WOULD_BREAK, severity, f"This removes {first_few(lost)}.", fix))
-    if not trusted and (weakened := weakened_defaults(plan.writes, seen.defaults)):
+def _stops(seen: Observation, writes: Sequence[Write], *, trusted: bool) -> Iterator[Finding]:
+    if found := unsafe_access(seen.policy, writes):
+        yield stop(Codes.RISKY, f"This restores unsafe access: {first_clauses(found)}.")
+    if lost := describe_losses(component_losses(seen.policy, simulate(seen.policy, writes), seen.needs)):
+        yield stop(Codes.WOULD_BREAK, f"This removes {first_few(lost)}.")
+    if damaged := newly_broken_defaults(seen.policy, simulate(seen.policy, writes), seen.defaults):
+        yield stop(Codes.WOULD_BREAK, f"This damages a default again. {damaged[0].message}")
+    if not trusted and (weakened := weakened_defaults(writes, seen.defaults)):
         message = (
             f"This takes default permissions from {first_few(weakened)}, and a backup of format 1 cannot be verified."
         )
-        findings.append(Finding(Codes.WOULD_BREAK, severity, message, fix))
-    return findings + removal_refusals(seen.policy, plan.writes, seen.mode, who_am_i(cluster))
+        yield stop(Codes.WOULD_BREAK, message)

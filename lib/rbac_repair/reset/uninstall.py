@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.files.disk import PathLike
+from rbac_repair.grants.grant_record import read_grant
 from rbac_repair.grants.trace import record_ends
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.errors import AdmissionError
+from rbac_repair.model.errors import AdmissionError, InputError
 from rbac_repair.model.objects import HOME, MANAGED_BY, Obj, is_ours
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write, in_safe_order
@@ -24,7 +27,7 @@ from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.recorder.leftovers import clear, planned_clearing
 from rbac_repair.recorder.session import sessions_in
 from rbac_repair.reset.losses import component_losses, removal_refusals
-from rbac_repair.sources.consent import DECLINED, Confirm, report_of
+from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
@@ -40,13 +43,15 @@ _OTHER_KINDS = (("Job", ""), ("ConfigMap", HOME), ("Secret", HOME))
 def uninstall(
     cluster: Cluster,
     *,
+    despite: Despite = (),
     dry_run: bool = False,
     flags_file: PathLike | None = None,
     confirm: Confirm | None = None,
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
-    """Delete our roles, grants, requests, backups and recordings. The report says which components that breaks."""
+    """Delete our roles, grants, requests, backups and recordings. It stops where a client depends on them."""
+    gate = Gate(despite)
     seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
     roles = in_safe_order(Write(obj, None) for obj in seen.policy.objects.values() if _is_ours(obj))
     listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
@@ -54,22 +59,19 @@ def uninstall(
     findings = _consequences(cluster, seen, roles)
     recordings = sessions_in(seen.policy.objects.values())
     clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
-    shown = report_of(seen.policy, [*clearing, *writes], findings, dry_run=True)
-    if dry_run:
-        return shown
-    if not shown.ok:
-        return report_of(seen.policy, (), findings, dry_run=False)
-    if shown.changes and confirm and not confirm(shown):
-        return DECLINED
 
-    writer = Writer(cluster, progress=progress)
-    findings += (finding for each in recordings for finding in clear(writer, each))
-    try:
-        writer.apply(writes)
-    except AdmissionError as error:
-        findings.append(admission_finding(error))
-    record_ends(cluster, writer.done)
-    return report_of(seen.policy, writer.done, findings, dry_run=False)
+    def write() -> Report:
+        writer = Writer(cluster, progress=progress)
+        later = [finding for each in recordings for finding in clear(writer, each)]
+        try:
+            writer.apply(writes)
+        except AdmissionError as error:
+            later.append(admission_finding(error))
+        record_ends(cluster, writer.done)
+        return report_of(seen.policy, writer.done, [*findings, *later], dry_run=False)
+
+    shown = report_of(seen.policy, [*clearing, *writes], findings, dry_run=True)
+    return gate.carry_out(shown, write, dry_run=dry_run, confirm=confirm)
 
 
 def _is_ours(obj: Obj) -> bool:
@@ -90,14 +92,16 @@ def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]
     for subject, lost in sorted(_losses(seen, after).items()):
         if lost and subject not in named:
             workload = seen.accounts.get(subject)
-            cause = f"{workload} runs as that account" if workload else "The role was made for a component"
-            message = f"{subject} can no longer {first_few(sorted(lost))}{when}. {cause}, and may need it."
+            cause = f"{workload} runs as that account, and" if workload else "That was granted for good, so a client"
+            message = f"{subject} can no longer {first_few(sorted(lost))}{when}. {cause} may need it."
             findings.append(Finding(Codes.WOULD_BREAK, "warning", message, details={"subject": str(subject)}))
+    # Until RBAC is enforced nothing breaks, and check will not advise the switch.
+    findings = [each.as_stop() for each in findings] if seen.mode.refuses else findings
     return findings + removal_refusals(before, writes, seen.mode, who_am_i(cluster))
 
 
 def _losses(seen: Observation, after: Policy) -> dict[Subject, set[Permission]]:
-    """What workloads and the holders of components' roles lose. The bindings show it whatever the settings are."""
+    """What workloads and the holders of lasting roles lose. The bindings show it whatever the settings are."""
     before, lost = seen.effective, defaultdict[Subject, set[Permission]](set)
     for grant in before.grants():
         removed = [
@@ -105,6 +109,12 @@ def _losses(seen: Observation, after: Policy) -> dict[Subject, set[Permission]]:
             for ref in (grant.binding, grant.role)
             if ref in before.objects and ref not in after.objects
         ]
-        if any(grant.subject in seen.accounts or is_ours(obj, "component") for obj in removed):
+        if any(grant.subject in seen.accounts or _is_for_good(obj) for obj in removed):
             lost[grant.subject] |= {each for each in before.granted(grant) if not after.holds(grant.subject, each)}
     return lost
+
+
+def _is_for_good(obj: Obj) -> bool:
+    with suppress(InputError):
+        return is_ours(obj, "component") or (is_ours(obj, "grant") and read_grant(obj).expires is None)
+    return False

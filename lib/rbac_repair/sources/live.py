@@ -6,11 +6,13 @@ from collections.abc import Collection
 from contextlib import AbstractContextManager
 
 from rbac_repair.cluster import inventory, lookup, probes, reading
+from rbac_repair.cluster.api_servers import read_api_servers
 from rbac_repair.cluster.discovery import discover
-from rbac_repair.cluster.gateway import Gateway
+from rbac_repair.cluster.gateway import Gateway, segment
+from rbac_repair.model.api_servers import ApiServers
 from rbac_repair.model.kinds import Kinds, Resource
 from rbac_repair.model.mode import ObservedMode, ServerFlags
-from rbac_repair.model.objects import Obj, Ref
+from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.report import Finding
 from rbac_repair.rbac.inventory import Inventory, Origin
 from rbac_repair.rbac.node_graph import Link
@@ -52,13 +54,21 @@ class Cluster(Gateway):
         return discover(self)
 
     def read_objects(self, kind: str, namespace: str = "") -> list[Obj]:
-        return self.list(kind, namespace)
+        if kind != "CronJob":
+            return self.list(kind, namespace)
+        # CronJobs are in batch/v1 from 1.21.
+        scope = f"/namespaces/{segment(namespace)}" if namespace else ""
+        pages = (self.get_path(f"/apis/batch/{api}{scope}/cronjobs", "list cronjobs") for api in ("v1", "v1beta1"))
+        return [{**obj, "kind": kind} for obj in dig(next(filter(None, pages), None), "items") or ()]
 
     def read_node_names(self, limit: int | None = None) -> list[str]:
         return reading.read_node_names(self, limit)
 
     def read_links(self, wanted: Collection[Link]) -> set[Link]:
         return reading.read_node_links(self, wanted) if wanted else set()
+
+    def read_api_servers(self) -> ApiServers:
+        return read_api_servers(self)
 
     def read_origin(self) -> Origin:
         return inventory.read_origin(self)

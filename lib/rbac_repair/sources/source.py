@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from rbac_repair.model.api_servers import ApiServers
     from rbac_repair.model.kinds import Kinds, Resource
     from rbac_repair.model.mode import ObservedMode, ServerFlags
     from rbac_repair.model.objects import Obj, Ref
@@ -49,6 +50,8 @@ class Source(Protocol):
 
     def read_links(self, wanted: Collection[Link]) -> Collection[Link] | None:
         """At least those of the wanted links that exist."""
+
+    def read_api_servers(self) -> ApiServers | None: ...
 
     def read_origin(self) -> Origin | None: ...
 

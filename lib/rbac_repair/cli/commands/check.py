@@ -11,9 +11,11 @@ from rbac_repair.cli.console import finish, progress, say, show
 from rbac_repair.cli.filing import after_filing, file_requests_option, require_cluster
 from rbac_repair.cli.options import (
     allow_risky_option,
+    despite_option,
     exact_option,
     files_option,
     given,
+    min_span_option,
     mode_options,
     output_option,
     settings_options,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     multiple=True,
     help="Also forecast every request in this log, folder of logs, or - for standard input. Repeat it for more.",
 )
+@min_span_option
+@despite_option
 @allow_risky_option
 @exact_option
 @file_requests_option
@@ -44,6 +48,8 @@ def command(
     kubeconfig: str | None, context: str | None, policy: str | None, file_requests: bool, output: str, **options: Any
 ) -> None:
     """Report what is broken, or will be under RBAC.
+
+    Before the switch to RBAC it exits with 0 only if it says "Go".
 
     With -f FILE..., report the broken roles and bindings in those manifests, and exit with 1 if there are any.
     That asks no cluster, unless one is named.

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
     multiple=True,
     help="A log, a folder of logs, or - for standard input. Repeat it to cover every API server.",
 )
-@click.option("--min-span", metavar="DURATION", help="The least time that the log must cover; 24h by default.")
+@options.min_span_option
+@options.despite_option
 @options.allow_risky_option
-@click.option("--drop-omitted", is_flag=True, help="Go on although the requests that get no role will be refused.")
+@click.option("--drop-omitted", is_flag=True, help="Short for --despite omitted,missing-namespace.")
 @options.exact_option
 @click.option("--flags-file", type=click.Path(), help="The API server's flags file or static pod manifest.")
 @options.dry_run_option

@@ -19,9 +19,10 @@ from rbac_repair.cli.consent import run_with_consent
     "--audit-log",
     type=click.Path(),
     multiple=True,
-    help="Start the plan with the requests in this log, or folder of logs, that it would refuse. Repeat it for more.",
+    help="Stop if the plan would refuse a request in this log, or folder of logs. Repeat it for more.",
 )
 @options.wait_option
+@options.despite_option
 @options.dry_run_option
 @options.yes_option
 @options.settings_options

@@ -11,7 +11,8 @@ from rbac_repair.cli.consent import run_with_consent
 
 @click.command("undo")
 @click.option("--backup", metavar="NAME", help="The backup to restore from, in place of the last.")
-@click.option("--allow-risky", is_flag=True, help="Continue even if it restores unsafe access or breaks a component.")
+@click.option("--allow-risky", is_flag=True, help="Short for --despite risky,would-break.")
+@options.despite_option
 @options.dry_run_option
 @options.yes_option
 @options.settings_options
@@ -20,6 +21,6 @@ from rbac_repair.cli.consent import run_with_consent
 def command(**arguments: Any) -> None:
     """Revert what the last reset-roles or narrow changed.
 
-    The roles that narrow added go. Our other roles stay.
+    Each undo steps back one run. The roles that narrow added go. Our other roles stay.
     """
     run_with_consent(rbac_repair.undo, **arguments)

@@ -10,6 +10,7 @@ from rbac_repair.cli.consent import run_with_consent
 
 
 @click.command("uninstall")
+@options.despite_option
 @options.dry_run_option
 @options.yes_option
 @options.settings_options
@@ -18,6 +19,6 @@ from rbac_repair.cli.consent import run_with_consent
 def command(**arguments: Any) -> None:
     """Remove our roles, grants, requests and backups.
 
-    It first says which components that breaks.
+    It stops where a component or another client depends on them.
     """
     run_with_consent(rbac_repair.uninstall, **arguments)
