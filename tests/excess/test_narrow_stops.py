@@ -80,8 +80,8 @@ def test_a_scraper_keeps_the_metrics_that_the_controller_manager_asks_about(plan
     """The controller manager puts this same question to the API server."""
     plane.apply(wide_binding(user("scraper")))
     assert narrowed(plane, day_log(tmp_path, allowed("scraper", "list", PODS))).ok
-    assert plane.allowed("scraper", "get", "/metrics")
-    assert not plane.allowed("scraper", "get", "/debug/pprof/")
+    assert plane.allowed("scraper", "get", path="/metrics")
+    assert not plane.allowed("scraper", "get", path="/debug/pprof/")
 
 
 def test_the_writer_of_a_policy_with_parameters_keeps_what_admission_asks_of_it(plane, tmp_path):
@@ -113,7 +113,7 @@ def test_what_everyone_may_do_is_no_reason_to_give_no_role(plane, tmp_path):
     reads = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
     plane.apply(wide_binding(AS_APP), role("look", reads), binding("all", "look", group("system:authenticated")))
     report = narrowed(plane, day_log(tmp_path, LISTS_PODS, allowed(APP, "get", "/api")), dry_run=True)
-    assert kept(report) == {APP: ["list pods in default"]}
+    assert kept(report) == {APP: ["list pods in default", "watch pods in default"]}
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,6 @@ def _collection(resource: Resource, namespace: str) -> str:
 
 
 def field_managers(cluster: Gateway, ref: Ref) -> list[str]:
-    """The programs that have written the object. Every other read leaves them out."""
-    obj = cluster.get_path(object_path(ref), f"get {ref}")
+    """The programs that have written the object. Every other read leaves them out. The object must exist."""
+    obj = cluster.read(object_path(ref))
     return [str(entry.get("manager")) for entry in dig(obj, "metadata", "managedFields") or ()]

@@ -201,7 +201,9 @@ class _Run:
         seen, binding, events = self.seen, self.binding, self.evidence.log.events
         lasting = without_broad_groups(self.after, seen.defaults.ceiling)
         return [
-            *ownership(seen.policy, binding, seen.defaults, field_managers(self.cluster, self.ref)),
+            *ownership(
+                seen.policy, binding, seen.defaults, () if self.removed else field_managers(self.cluster, self.ref)
+            ),
             *lock_out(seen.policy, binding, seen.mode, who_am_i(self.cluster)),
             *unfinished_work(self.stored.policy, self.store.backup, self.store.ref.name, self.ref),
             *log_stops(self.evidence, self.min_span, self.ref),
