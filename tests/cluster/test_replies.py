@@ -3,8 +3,7 @@
 import pytest
 
 from rbac_repair import UnreachableError
-from rbac_repair.cluster.replies import decoded, is_absent
-from rbac_repair.cluster.transport import Reply
+from rbac_repair.cluster.replies import Reply, decoded, is_absent
 
 
 @pytest.mark.parametrize("status", [200, 404, 502])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -13,8 +15,12 @@ from rbac_repair.model.objects import Obj
 from rbac_repair.model.stored import BAD_JSON
 from rbac_repair.rbac.distributions import STRONGER_KUBECONFIGS
 
-if TYPE_CHECKING:
-    from rbac_repair.cluster.transport import Reply
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    status: int
+    body: bytes
+    headers: Mapping[str, str]
 
 
 def decoded(reply: Reply, doing: str, shape: Any = Any) -> Obj:

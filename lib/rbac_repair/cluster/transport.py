@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 from urllib.request import getproxies
@@ -18,6 +17,7 @@ import urllib3
 
 from rbac_repair.cluster.background import in_background
 from rbac_repair.cluster.credentials import Credentials
+from rbac_repair.cluster.replies import Reply
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import ClusterError, InputError, UnreachableError
 
@@ -28,13 +28,6 @@ _CONNECTIONS = 16
 _PAUSES = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0)
 _PAUSES_BEFORE_CONTACT = 3
 _PASSING = {429, 500, 502, 503, 504}
-
-
-@dataclass(frozen=True, repr=False)
-class Reply:
-    status: int
-    body: bytes
-    headers: Mapping[str, str]
 
 
 class Transport:
