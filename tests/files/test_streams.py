@@ -64,3 +64,14 @@ def test_another_kind_of_archive_is_named(tmp_path):
     (tmp_path / "log").write_bytes(b"PK\x03\x04rest")
     with pytest.raises(InputError, match="compressed with zip"):
         list(read_chunks(tmp_path / "log"))
+
+
+def test_a_bad_code_unit_in_utf_16_does_not_lose_the_lines_after_it(tmp_path):
+    (tmp_path / "log").write_bytes("one\n\ud800\ntwo".encode("utf-16", "surrogatepass"))
+    assert b"".join(read_chunks(tmp_path / "log")).decode() == "one\n\ufffd\ntwo"
+
+
+def test_an_archive_with_a_wrong_checksum_is_corrupt(tmp_path):
+    (tmp_path / "log").write_bytes(gzip.compress(b"one\ntwo\n")[:-8] + bytes(8))
+    with pytest.raises(DamagedError, match="corrupt"):
+        list(read_chunks(tmp_path / "log"))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 from rbac_repair.model.errors import InputError
 
@@ -46,18 +48,28 @@ def _then_raise(head: bytes, error: DamagedError) -> Iterator[bytes]:
     raise error
 
 
+class _ChunkStream(io.RawIOBase):
+    """Chunks as the file that gzip reads. A pipe cannot be rewound once its first bytes have been looked at."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._current = filter(None, chunks), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if size := self._current.readinto(buffer):
+            return size
+        self._current = io.BytesIO(next(self._chunks, b""))
+        return self._current.readinto(buffer)
+
+
 def _gunzipped(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
-    member = None
     try:
-        for chunk in chunks:
-            # Members may follow one another, with zeros between them.
-            while chunk := chunk if member else chunk.lstrip(b"\0"):
-                member = member or zlib.decompressobj(wbits=31)
-                yield member.decompress(chunk, CHUNK_BYTES)
-                chunk, member = (member.unused_data, None) if member.eof else (member.unconsumed_tail, member)
-        if member:
-            yield member.flush()
-    except zlib.error:
+        with gzip.GzipFile(fileobj=io.BufferedReader(_ChunkStream(chunks)), mode="rb") as file:
+            # Unlike read, read1 hands over what it has before it meets the damage.
+            yield from iter(lambda: file.read1(CHUNK_BYTES), b"")
+    except EOFError:
+        raise DamagedError(f"{name} is damaged: its gzip data is cut off.") from None
+    except (gzip.BadGzipFile, zlib.error):
         raise DamagedError(f"{name} is damaged: its gzip data is corrupt.") from None
-    if member and not member.eof:
-        raise DamagedError(f"{name} is damaged: its gzip data is cut off.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import sys
 import tempfile
@@ -9,8 +10,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
-
-import webencodings
 
 from rbac_repair.files.compression import unpacked
 from rbac_repair.model.echo import HIDDEN, may_be_content
@@ -21,6 +20,7 @@ PathLike = str | os.PathLike[str]
 STDIN = "-"
 MAX_FILE_BYTES = 256 << 20
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def display_name(path: PathLike) -> str:
@@ -82,11 +82,16 @@ def _too_large(path: PathLike, limit: int) -> InputError:
     return InputError(f"{display_name(path)} is larger than the limit of {limit >> 20} MiB.")
 
 
+def encoding_of(content: bytes) -> str:
+    """The encoding that a byte order mark declares, or else UTF-8. It is never guessed from the content."""
+    return _UTF_16.get(content[:2], "utf-8")
+
+
 def read_text(path: PathLike, limit: int = 0) -> str:
     """The text of a file in UTF-8, or in UTF-16 with a byte order mark. Line ends become plain."""
     content = read_bytes(path, limit)
     try:
-        text: str = webencodings.decode(content, "utf-8", errors="strict")[0]
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(

@@ -9,10 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import webencodings
-
 from rbac_repair.files.compression import CHUNK_BYTES, GZIP_MAGIC
-from rbac_repair.files.disk import STDIN, PathLike, expanded, open_binary
+from rbac_repair.files.disk import STDIN, PathLike, encoding_of, expanded, open_binary
 from rbac_repair.files.streams import plain_line_ends
 
 Span = tuple[int, int]
@@ -90,4 +88,4 @@ def open_plain(path: PathLike) -> Iterator[PlainFile | None]:
     with open_binary(path) as stream:
         file = PlainFile(stream.fileno())
         head = file.read(0, 4)
-        yield None if head.startswith(GZIP_MAGIC) or webencodings.decode(head, "utf-8")[1].name != "utf-8" else file
+        yield None if head.startswith(GZIP_MAGIC) or encoding_of(head) != "utf-8" else file

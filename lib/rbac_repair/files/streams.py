@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Generator, Iterable, Iterator
 
-import webencodings
-
-from rbac_repair.files.compression import DamagedError, unpacked
-from rbac_repair.files.disk import PathLike, display_name, open_binary
+from rbac_repair.files.compression import DamagedError, peeked, unpacked
+from rbac_repair.files.disk import PathLike, display_name, encoding_of, open_binary
 
 
 def read_chunks(path: PathLike) -> Generator[bytes, None, None]:
@@ -21,11 +20,19 @@ def read_chunks(path: PathLike) -> Generator[bytes, None, None]:
 
 
 def _as_utf8(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    try:
-        for text in webencodings.iter_decode(chunks, "utf-8", errors="surrogateescape")[0]:
-            yield text.encode(errors="surrogateescape")
-    except UnicodeDecodeError:
-        raise DamagedError(f"{name} is damaged: its UTF-16 text is cut off or corrupt.") from None
+    head, chunks = peeked(chunks, 4)
+    if (encoding := encoding_of(head)) != "utf-8":
+        _, chunks = peeked(_recoded(chunks, encoding, name), 4)
+    yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from chunks
+
+
+def _recoded(chunks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
+    for chunk in chunks:
+        yield decoder.decode(chunk).encode()
+    if decoder.decode(b"", final=True):
+        raise DamagedError(f"{name} is damaged: its UTF-16 text is cut off.")
 
 
 def plain_line_ends(chunks: Iterable[bytes]) -> Iterator[bytes]:
