@@ -1,7 +1,7 @@
 """TLS and request headers for one endpoint.
 
 The client's own loader is passed by where it would leave keys in temporary files, send a request unsigned after a
-failed exec plugin, or ignore impersonation.
+failed exec plugin, spend a refresh token without saving the next, or ignore impersonation.
 """
 
 from __future__ import annotations
@@ -22,22 +22,26 @@ import msgspec
 from urllib3 import HTTPHeaderDict, make_headers
 
 from rbac_repair.cluster.exec_plugin import plugin_error, run_plugin
+from rbac_repair.cluster.oidc import OidcProvider, PoolFor
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import InputError, RefusedError
 from rbac_repair.model.stored import Moment
 
 
 class Credentials:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, pool_for: PoolFor) -> None:
         self._endpoint = endpoint
+        provider = endpoint.user.get("auth-provider")
+        is_oidc = isinstance(provider, dict) and provider.get("name") == "oidc" and "exec" not in endpoint.user
+        self._oidc = OidcProvider(endpoint, pool_for) if is_oidc else None
         self._issued: tuple[str, datetime | None] | None = None
         # Calls run side by side, and a plugin may open a browser.
         self._signing_in = threading.Lock()
         self.tls = self._tls_context()
 
     def sign_in(self, seconds: float) -> None:
-        """Run the kubeconfig's exec plugin, if what it last issued is about to expire."""
-        if "exec" in self._endpoint.user:
+        """Run the kubeconfig's exec plugin or refresh its id-token, if the last token is about to expire."""
+        if "exec" in self._endpoint.user or self._oidc:
             with self._signing_in:
                 self._token(seconds)
 
@@ -73,6 +77,8 @@ class Credentials:
         user = self._endpoint.user
         if "token" in user or not user.keys() & {"exec", "auth-provider"}:
             return str(user.get("token", ""))
+        if self._oidc:
+            return self._oidc.id_token(seconds)
         soon = datetime.now(timezone.utc) + timedelta(seconds=30)
         if self._issued is None or (self._issued[1] is not None and self._issued[1] < soon):
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import json
 import math
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
@@ -40,12 +41,12 @@ class Transport:
         self, endpoint: Endpoint, *, timeout: float | None = None, proxies: Mapping[str, str] | None = None
     ) -> None:
         self.endpoint = endpoint
-        self.credentials = Credentials(endpoint)
+        self.credentials = Credentials(endpoint, lambda url, tls: _make_pool(_proxy_for(url, None, proxies), tls))
         self.url = _server_url(endpoint.cluster["server"])
         self.proxy = _proxy_for(self.url, endpoint, proxies)
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._contacted = False
-        self._pool = self._make_pool()
+        self._pool = _make_pool(self.proxy, self.credentials.tls, endpoint.cluster.get("tls-server-name"))
 
     @property
     def seconds_left(self) -> float:
@@ -135,26 +136,26 @@ class Transport:
         response.release_conn()
         return Reply(response.status, bytes(content), response.headers)
 
-    def _make_pool(self) -> urllib3.PoolManager:
-        """The Kubernetes client's own wrapper of this takes longer to import than most commands take to run."""
-        tls = self.credentials.tls
-        options: dict[str, Any] = {"ssl_context": tls, "cert_reqs": tls.verify_mode, "retries": False}
-        options |= {"maxsize": _CONNECTIONS, "server_hostname": self.endpoint.cluster.get("tls-server-name")}
-        if not tls.check_hostname:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        try:
-            if self.proxy.startswith("socks"):
-                from urllib3.contrib.socks import SOCKSProxyManager
-
-                # As in kubectl, a SOCKS proxy looks up the server's name itself.
-                return SOCKSProxyManager(self.proxy.replace("socks5://", "socks5h://", 1), **options)
-            return urllib3.ProxyManager(self.proxy, **options) if self.proxy else urllib3.PoolManager(**options)
-        except (urllib3.exceptions.HTTPError, ValueError):
-            raise InputError("The proxy's address is not an http://, https:// or socks5:// URL.") from None
-
     def _unreachable(self, cause: str) -> ClusterError:
         through = " through the proxy" if self.proxy else ""
         return UnreachableError(f"Cannot reach the API server at {self.url}{through}: {cause}.")
+
+
+def _make_pool(proxy: str, tls: ssl.SSLContext, server_name: str | None = None) -> urllib3.PoolManager:
+    """The Kubernetes client's own wrapper of this takes longer to import than most commands take to run."""
+    options: dict[str, Any] = {"ssl_context": tls, "cert_reqs": tls.verify_mode, "retries": False}
+    options |= {"maxsize": _CONNECTIONS, "server_hostname": server_name}
+    if not tls.check_hostname:
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    try:
+        if proxy.startswith("socks"):
+            from urllib3.contrib.socks import SOCKSProxyManager
+
+            # As in kubectl, a SOCKS proxy looks up the server's name itself.
+            return SOCKSProxyManager(proxy.replace("socks5://", "socks5h://", 1), **options)
+        return urllib3.ProxyManager(proxy, **options) if proxy else urllib3.PoolManager(**options)
+    except (urllib3.exceptions.HTTPError, ValueError):
+        raise InputError("The proxy's address is not an http://, https:// or socks5:// URL.") from None
 
 
 def _server_url(server: str) -> str:
@@ -168,9 +169,9 @@ def _server_url(server: str) -> str:
     raise InputError("The kubeconfig's server is not an https:// URL.")
 
 
-def _proxy_for(url: str, endpoint: Endpoint, proxies: Mapping[str, str] | None) -> str:
+def _proxy_for(url: str, endpoint: Endpoint | None, proxies: Mapping[str, str] | None) -> str:
     """The proxy from the kubeconfig, else from `proxies` (keys http, https and no), else from the environment."""
-    if "proxy-url" in endpoint.cluster:
+    if endpoint and "proxy-url" in endpoint.cluster:
         return str(endpoint.cluster["proxy-url"])
     parts = urlsplit(url)
     # As with kubectl: a proxy would reach its own loopback, not ours.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rbac_repair.files.documents import parse_documents
@@ -39,6 +39,7 @@ def choose_endpoint(sources: Iterable[Source], context: str = "") -> Endpoint:
     """Merge the sources, where the first to set anything wins, and take one context."""
     entries: dict[str, dict[str, Obj]] = {"cluster": {}, "user": {}, "context": {}}
     names = []
+    defined_in: dict[tuple[str, str], str] = {}
     for source in sources:
         names.append(source.name)
         for document in parse_documents(source.text, source.name, last_key_wins=True):
@@ -46,6 +47,7 @@ def choose_endpoint(sources: Iterable[Source], context: str = "") -> Endpoint:
             for kind, known in entries.items():
                 for name, entry in _entries(document.value, kind, source):
                     known.setdefault(name, entry)
+                    defined_in.setdefault((kind, name), source.name)
 
     where = f"The kubeconfig ({', '.join(names)})"
     if not entries["context"]:
@@ -59,7 +61,26 @@ def choose_endpoint(sources: Iterable[Source], context: str = "") -> Endpoint:
         raise InputError(f"{where} gives no server for context {context!r}.")
     if user and user not in entries["user"]:
         raise InputError(f"{where} has no user {user!r}, which context {context!r} names.")
-    return Endpoint(cluster=cluster, user=entries["user"].get(user, {}), namespace=chosen.get("namespace", ""))
+    return Endpoint(
+        cluster=cluster,
+        user=entries["user"].get(user, {}),
+        namespace=chosen.get("namespace", ""),
+        user_name=user,
+        user_file=defined_in.get(("user", user), ""),
+    )
+
+
+def provider_config(source: Source, user: str) -> dict[str, str]:
+    """The settings of one user's auth provider; none if the kubeconfig has no such user."""
+    documents = parse_documents(source.text, source.name, last_key_wins=True)
+    users = (entry for each in documents for name, entry in _entries(each.value, "user", source) if name == user)
+    return config_of_provider(next(users, {}))
+
+
+def config_of_provider(user: Mapping[str, Any]) -> dict[str, str]:
+    provider = user.get("auth-provider")
+    config = provider.get("config") if isinstance(provider, dict) else None
+    return {key: str(value) for key, value in config.items() if value} if isinstance(config, dict) else {}
 
 
 def kubeconfig_of(endpoint: Endpoint, name: str) -> Obj:
