@@ -15,6 +15,9 @@ from urllib.parse import unquote
 RECORD = "\x1e"
 """Stands where a log's line prefix stood. Python counts it as white space."""
 
+NOT_TEXT = "\ufffd"
+"""Stands where a byte was not UTF-8."""
+
 _PART = 512
 _SPACES = bytes(code for code in range(128) if chr(code).isspace())
 _KEPT_BACKSLASH = "\ue000"
@@ -38,7 +41,7 @@ def cleaned(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():
-        text = re.sub("[\udc80-\udcff]", _windows_character, text)
+        text = re.sub("[\ud800-\udfff]", NOT_TEXT, text)
     if "%" in text and "cannot%20" in text:
         text = unquote(text)
     text = _without_frames(text)
@@ -55,17 +58,12 @@ def cleaned(text: str) -> str:
     return text[1:].replace(_KEPT_BACKSLASH, "\\")
 
 
-def _windows_character(match: re.Match[str]) -> str:
-    """A byte that was not UTF-8 is most likely Windows-1252, which has curly quotes."""
-    return match[0].encode(errors="surrogateescape").decode("cp1252", "replace")
-
-
 def _without_frames(text: str) -> str:
     if "\x1b" in text:
         text = re.sub(r"\x1b\[[0-9;?]{0,40}[A-Za-z]", "", text)
     if "[" in text:
         text = re.sub(_COLOUR, "\x1b", text)
-        for remains in ("^[", "#033", "\ufffd", "\u241b", ""):
+        for remains in ("^[", "#033", NOT_TEXT, "\u241b", ""):
             text = text.replace(f"{remains}\x1b", "")
     if not text.isascii():
         text = re.sub("[\u201c-\u201f\xab\xbb\u2033\uff02]", '"', text).replace("\u2018", "'").replace("\u2019", "'")
@@ -103,11 +101,7 @@ def _code_units(match: re.Match[str]) -> str:
 
 
 def _bytes(match: re.Match[str]) -> str:
-    raw = bytes.fromhex("".join(match[0].replace("\\x", "").split()))
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
+    return bytes.fromhex("".join(match[0].replace("\\x", "").split())).decode(errors="replace")
 
 
 def _entity(match: re.Match[str]) -> str:

@@ -53,6 +53,16 @@ KINDS = {
         "Paste the event as the API server wrote it.",
         True,
     ),
+    "not-text": Kind(
+        Codes.MISSING_PERMISSION,
+        "The refusal holds bytes that are not UTF-8, so its names are unknown and no role is proposed.",
+        "Save the log as UTF-8, or as UTF-16 with a byte order mark, and explain it again.",
+    ),
+    "wrapped-name": Kind(
+        Codes.MISSING_PERMISSION,
+        "A line break in the user's name may or may not stand for a space, so no role is proposed.",
+        "Put the name on one line, and explain it again.",
+    ),
     "websocket-403": Kind(
         Codes.MISSING_PERMISSION,
         "A WebSocket was refused with 403, which most often means a missing permission. The text does not say which.",

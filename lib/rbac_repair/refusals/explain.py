@@ -54,7 +54,10 @@ def explain_tally(
     findings = [_as_proposed(each, proposal) for each in explained]
     if tally.overflow:
         message = f"{plural(tally.overflow, 'refusal')} beyond the first {MAX_DISTINCT} distinct ones were passed over."
-        findings.append(Finding(Codes.TRUNCATED, "warning", message, "Explain a part of the log at a time."))
+        findings.append(Finding(Codes.TRUNCATED, "error", message, "Explain a part of the log at a time."))
+    for cause in tally.unread:
+        message = f"{cause} Only what comes before that is explained."
+        findings.append(Finding(Codes.INCOMPLETE, "error", message, "Get a whole copy of the log."))
     findings += [each for each in proposal.findings if each.code != Codes.WIDENED]
     return Report(
         findings=(*findings, *notes), objects=(*corrected, *proposal.objects), summary=_summary(tally, source)
@@ -105,7 +108,7 @@ def _as_proposed(explained: Explanation, proposal: Proposal) -> Finding:
 
 
 def _summary(tally: Tally, source: Source | None) -> str:
-    if not tally:
+    if not tally and not tally.unread:
         return NOTHING
     found = plural(len(tally), "distinct refusal")
     unchecked = source is None and any(refusal.whole for refusal, _ in tally)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
+from rbac_repair.rbac.message_text import NOT_TEXT
 from rbac_repair.refusals.reasons import MISSING_ROLE
 
 
@@ -192,6 +193,8 @@ FORMS = (
     # A 403 that says little.
     Form("scrape-403", Rank.NAMED, "403", after=_AS_STATUS, before=_SCRAPE),
     Form("kubelet-403", Rank.VAGUE, "403", after=_AS_STATUS, near=_KUBELET, unless=_REGISTRY),
+    # What is left of the sentence with quotes from another encoding, and in UTF-16 with no byte order mark.
+    Form("not-text", Rank.NAMED, f"forbidden: User {NOT_TEXT}|" + "\0".join("orbidden")),
     Form("cut-short", Rank.INFERRED, "forbidden: User", after=_CUT_SHORT),
     Form(
         "other-admission",

@@ -118,9 +118,13 @@ def _scrape(text: Text, match: re.Match[str]) -> Refusal:
 def _escalation(text: Text, match: re.Match[str]) -> Refusal:
     start, position = match.span()
     lacking: set[Permission] = set()
+    whole = True
     while rule := pattern(_RULE).match(text.packed, position, start + RULES_REACH):
-        lacking |= _permissions(text.unwrapped(*rule.span(1)), _MOST_PERMISSIONS - len(lacking))
-        position = rule.end()
+        permissions = _permissions(text.unwrapped(*rule.span(1)), _MOST_PERMISSIONS - len(lacking))
+        lacking |= permissions
+        position, whole = rule.end(), whole and bool(permissions)
+    # Whoever holds the rules that could be read may still lack the others.
+    whole = whole and not pattern(r"[,:]*(?:policyrule)?\{(?:[a-z\[]|$)").match(text.packed, position)
 
     earliest = max(0, start - 4000)
     head = text.packed.rfind("isforbidden:", earliest, start)
@@ -131,7 +135,7 @@ def _escalation(text: Text, match: re.Match[str]) -> Refusal:
     )
     facts = {
         "user": _escalating_user(text, user) if user else "",
-        "scope": "cluster" if kinds[-1:] == ["clusterrole"] else "",
+        "scope": "cluster" if whole and kinds[-1:] == ["clusterrole"] else "",
     }
     return Refusal("escalation", facts=tuple(facts.items()), lacking=tuple(sorted(lacking)))
 
@@ -160,9 +164,9 @@ def _unauthorized(text: Text, match: re.Match[str]) -> Refusal | None:
     return Refusal("unauthenticated") if alone and text.cased[match.start()] == "U" else None
 
 
-def _other_admission(text: Text, match: re.Match[str]) -> Refusal | None:
-    """Only admission words a 403 this way. With nothing after the colon, the text does not say enough."""
-    return None if "\n" in text.original(match.end() - 2, match.end()) else Refusal("other-admission")
+def _other_admission(text: Text, match: re.Match[str]) -> Refusal:
+    """Only admission words a 403 this way. With nothing after the colon, the text shows only the 403."""
+    return Refusal("bare-403" if "\n" in text.original(match.end() - 2, match.end()) else "other-admission")
 
 
 def _network(kind: str) -> Reader:

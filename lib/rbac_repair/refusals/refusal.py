@@ -9,6 +9,8 @@ from typing import NamedTuple
 from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
+from rbac_repair.rbac.message_text import NOT_TEXT
+from rbac_repair.refusals.advice import KINDS
 
 MAX_DISTINCT = 5000
 _ASKED = attrgetter("user", "verb", "group", "resource", "subresource", "namespace", "name", "path")
@@ -27,6 +29,14 @@ class Refusal(NamedTuple):
 
     def fact(self, key: str) -> str:
         return dict(self.facts).get(key, "")
+
+    @property
+    def user(self) -> str:
+        return self.request.user if self.request else self.fact("user")
+
+    def unfit(self, kind: str) -> Refusal:
+        """Where a grant would be the fix, the same refusal as a kind for which none is proposed."""
+        return Refusal(kind, self.request) if KINDS[self.kind].grant_is_fix else self
 
     @property
     def is_telling(self) -> bool:
@@ -51,6 +61,8 @@ class Tally:
         self._counts: dict[object, tuple[Refusal, int]] = {}
         self.overflow = 0
         """How many were passed over because MAX_DISTINCT others had been seen."""
+        self.unread: list[str] = []
+        """Why a part of the input could not be read."""
         for refusal in refusals:
             self.add(refusal)
 
@@ -63,7 +75,9 @@ class Tally:
             self.overflow += 1
 
     def __iter__(self) -> Iterator[tuple[Refusal, int]]:
-        return iter(self._counts.values())
+        for refusal, count in self._counts.values():
+            names = (refusal.user, *(_ASKED(refusal.request) if refusal.request else ()), *map(str, refusal.lacking))
+            yield refusal.unfit("not-text") if NOT_TEXT in "".join(names) else refusal, count
 
     def __len__(self) -> int:
         return len(self._counts)

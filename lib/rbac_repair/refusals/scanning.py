@@ -48,10 +48,19 @@ def refusals_in(chunks: Iterable[str]) -> Iterator[Refusal]:
         if current is not None:
             text = Text(behind + current + following[:_AHEAD])
             first, last = len(packed(behind)), len(text.packed) - len(packed(following[:_AHEAD]))
-            yield from (hit.refusal for hit in _standing(text, _hits(text)) if first <= hit.start < last)
+            yield from (_refusal(text, hit) for hit in _standing(text, _hits(text)) if first <= hit.start < last)
             behind = (behind + current)[-_BEHIND:]
         current = following
         yield from recorded
+
+
+def _refusal(text: Text, hit: _Hit) -> Refusal:
+    """A line break inside a user's name may or may not stand for a space, unless the name's form allows none."""
+    user = hit.refusal.user
+    if not user or user.startswith(("system:", "arn:")) or (" " not in user and ("@" in user or "://" in user)):
+        return hit.refusal
+    around = text.original(max(0, hit.start - _ONE_MESSAGE), min(hit.end + _ONE_MESSAGE, len(text.packed)))
+    return hit.refusal if user in around else hit.refusal.unfit("wrapped-name")
 
 
 def _pieces(chunks: Iterable[str]) -> Iterator[str]:
@@ -71,9 +80,7 @@ def _pieces(chunks: Iterable[str]) -> Iterator[str]:
 
 def _hits(text: Text) -> list[_Hit]:
     hits = list(_denial_hits(text))
-    # A lone surrogate stands for a byte that was no text, and cannot be passed on.
-    searched = text.packed if text.packed.isascii() else text.packed.encode(errors="replace").decode()
-    found = sorted(_finder().find_matches_as_indexes(searched, overlapping=True))
+    found = sorted(_finder().find_matches_as_indexes(text.packed, overlapping=True))
     for index, places in groupby(found, itemgetter(0)):
         words, form = _vocabulary()[index]
         whole, end = pattern(f"{re.escape(words)}(?:{form.after})"), 0

@@ -14,7 +14,7 @@ _AT_ONCE = 8
 
 
 class Verdicts:
-    """The server is asked about a sample, and about the rest only if it ever differs from the evaluator."""
+    """The server confirms each yes and a sample of the noes; the rest only if it ever differs from the evaluator."""
 
     def __init__(self, judge: Judge, requests: Iterable[Request]) -> None:
         self._judge = judge
@@ -24,9 +24,10 @@ class Verdicts:
             return
         # A wrong "allowed by now" is the worse mistake.
         ordered = sorted(predicted, key=lambda each: not predicted[each])
-        self._ask(ordered[:MOST_REVIEWS])
+        first = max(MOST_REVIEWS, sum(predicted.values()))
+        self._ask(ordered[:first])
         if any(allowed != predicted[request] for request, allowed in self._confirmed.items()):
-            self._ask(ordered[MOST_REVIEWS:])
+            self._ask(ordered[first:])
 
     def allows(self, request: Request) -> bool:
         return self._confirmed[request] if request in self._confirmed else self._judge.predicts(request)

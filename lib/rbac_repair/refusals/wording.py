@@ -27,7 +27,8 @@ _KUBEADM = (
 )
 _QUOTED_NAME = (
     "The user's name has quotes in it, so it is in doubt and no role is proposed. Look for stray quotes in the API"
-    " server's --oidc-username-prefix, or in the certificate's subject. See the exact name with: kubectl auth whoami"
+    " server's --oidc-username-prefix, or in the certificate's subject. The caller sees its exact name with"
+    " `kubectl auth whoami`."
 )
 
 
@@ -68,7 +69,7 @@ def command_last(*texts: str) -> str:
 
 def needs_of(refusal: Refusal, version: str = "") -> list[Need]:
     """What would have to be granted. A message shows the name only where the authorizer saw it, so it is kept."""
-    if in_doubt(refusal.request.user if refusal.request else refusal.fact("user")):
+    if in_doubt(refusal.user):
         return []
     if refusal.request and refusal.whole and refusal.request.verb and KINDS[refusal.kind].grant_is_fix:
         requests = filter(None, (refusal.request, second_check(refusal.request, version)))

@@ -53,8 +53,10 @@ def command(
     require_cluster(file_requests, offline=offline, policy=policy)
     if policy == "-" and words in ((), ("-",)):
         raise click.UsageError("Standard input can hold the text or the policy, not both.")
+    tally = Tally()
     with progress(piped=False) as tell:
-        tally = Tally(refusals_in(_text(words or ("-",), tell)))
+        for refusal in refusals_in(_text(words or ("-",), tell, tally.unread)):
+            tally.add(refusal)
     unchecked = explain_tally(tally, None, allow_risky=allow_risky, exact=exact, **given(settings))
     if not tally and output in OBJECT_FORMATS:
         say(unchecked.summary)
@@ -90,7 +92,7 @@ def _has_kubeconfig() -> bool:
     return True
 
 
-def _text(words: tuple[str, ...], tell: Progress) -> Iterator[str]:
+def _text(words: tuple[str, ...], tell: Progress, unread: list[str]) -> Iterator[str]:
     """The files that the words name, or else the words themselves."""
     if not all(word == "-" or os.path.exists(word) for word in words) and not _is_a_path(words):  # noqa: PTH110
         yield " ".join(words)
@@ -98,7 +100,7 @@ def _text(words: tuple[str, ...], tell: Progress) -> Iterator[str]:
     for path in words:
         if path == "-" and os.isatty(0):
             say("Paste the error, then press Ctrl-D.")
-        yield from codecs.iterdecode(_chunks(path, tell), "utf-8", errors="surrogateescape")
+        yield from codecs.iterdecode(_chunks(path, tell, unread), "utf-8", errors="replace")
         yield "\n"
 
 
@@ -107,7 +109,7 @@ def _is_a_path(words: tuple[str, ...]) -> bool:
     return all(re.fullmatch(r'[^\s"]*[./][^\s"]*|[^:"\n]*\.(log|txt|json|gz)', word[:1000]) for word in words)
 
 
-def _chunks(path: str, tell: Progress) -> Iterator[bytes]:
+def _chunks(path: str, tell: Progress, unread: list[str]) -> Iterator[bytes]:
     from rbac_repair.files.compression import DamagedError
     from rbac_repair.files.streams import read_chunks
 
@@ -119,4 +121,4 @@ def _chunks(path: str, tell: Progress) -> Iterator[bytes]:
             size += len(chunk)
             yield chunk
     except DamagedError as error:
-        say(f"Warning: {error} What comes before is explained.")
+        unread.append(str(error))
