@@ -43,7 +43,7 @@ LAYOUTS = [
     lambda text, width: "\n".join(f"\x1b[31m│\x1b[0m {line}" for line in _at_spaces(text, width)),
     lambda text, width: "\n".join(f"> {line}" for line in _at_spaces(text, width)),
     lambda text, width: "\n".join(f"2031-01-02T03:04:05.1Z    {line}" for line in _at_spaces(text, width)),
-    lambda text, width: yaml.safe_dump({"message": text}, width=width, default_style='"'),
+    lambda text, width: yaml.safe_dump({"message": text}, width=width, default_style='"', allow_unicode=True),
     lambda text, _: text.replace(' "', " “").replace('" ', "” "),
 ]
 

@@ -83,35 +83,12 @@ EDITS = {
         "other-namespace",
         "RoleBinding barn/dairy",
     ),
-    "nodes in a role": (
-        [role(rule("nodes"), namespace="farm"), binding(kind="Role", namespace="farm")],
-        "namespaced-binding",
-        "RoleBinding farm/dairy",
-        Permission("list", "", "nodes"),
-    ),
     "no binding": ([role(name="milker-role", namespace="farm")], "unbound-role", "RoleBinding farm/milker-role"),
     "swapped": ([role(), binding(Subject("ServiceAccount", "farm", "milker"))], "wrong-account-name", BINDING),
     "accounts' group": (
         [role(), binding(Subject("Group", "system:serviceaccounts:farms"))],
         "wrong-group-name",
         BINDING,
-    ),
-    "subject and rule": (
-        [role(rule("pod")), binding(BOT._replace(namespace="barn"))],
-        "wrong-account-namespace",
-        BINDING,
-    ),
-    "subject and place": (
-        [role(rule("nodes")), binding(BOT._replace(namespace="barn"), namespace="farm")],
-        "wrong-account-namespace",
-        "RoleBinding farm/dairy",
-        Permission("list", "", "nodes"),
-    ),
-    "rule and place": (
-        [role(rule("node"), namespace="farm"), binding(kind="Role", namespace="farm")],
-        "misspelt-resource",
-        "RoleBinding farm/dairy",
-        Permission("list", "", "nodes"),
     ),
     "only the subresource": ([role(rule("pods/log")), binding()], "missing-subresource", ROLE),
     "path above": (
@@ -132,14 +109,23 @@ EDITS = {
         "RoleBinding kube-system/farm:milker:extension-apiserver-authentication-reader",
         Permission("get", "", "configmaps", "extension-apiserver-authentication", "kube-system"),
     ),
-    "component in a pod": (
-        [],
-        "unbound-role",
-        "ClusterRoleBinding kube-proxy:system:node-proxier",
-        Permission("list", "", "services"),
-        Subject("ServiceAccount", "kube-proxy", "kube-system"),
-    ),
     "no subjects": ([role(), binding() | {"subjects": []}], "unbound-role", BINDING),
+}
+# The same, for causes whose correction would reach further than the request.
+NAMED_ONLY = {
+    "nodes in a role": (
+        [role(rule("nodes"), namespace="farm"), binding(kind="Role", namespace="farm")],
+        "namespaced-binding",
+        "RoleBinding farm/dairy",
+        Permission("list", "", "nodes"),
+    ),
+    "cluster role": ([role(rule("pod")), binding()], "misspelt-resource", ROLE, PODS),
+    "more cluster-wide": (
+        [role(rule("node", "*")), binding()],
+        "misspelt-resource",
+        ROLE,
+        Permission("list", "", "nodes"),
+    ),
     "no label": ([cows(), binding(to="view")], "aggregation-label", ROLE, COWS),
     "label slip": ([cows(labels={TO_VIEW: "True"}), binding(to="view")], "aggregation-label", ROLE, COWS),
     "in a source": (
@@ -151,6 +137,22 @@ EDITS = {
 }
 
 
+def in_farm(*objects):
+    """The objects, with ClusterRoles and ClusterRoleBindings as Roles and RoleBindings of the namespace farm."""
+
+    def moved(obj):
+        if not obj["kind"].startswith("Cluster"):
+            return obj
+        place = {"kind": obj["kind"].removeprefix("Cluster"), "metadata": obj["metadata"] | {"namespace": "farm"}}
+        return obj | place | ({"roleRef": obj["roleRef"] | {"kind": "Role"}} if "roleRef" in obj else {})
+
+    return tuple(map(moved, objects))
+
+
+def is_least_role(objects):
+    return [Ref.of(each).name.startswith("rbac-repair:") for each in objects] == [True, True]
+
+
 def explained(objects, wanted=PODS, caller=BOT, **options):
     return rbac_repair.explain(message_of(wanted.request(caller)), cluster=snapshot(*objects), **options)
 
@@ -158,6 +160,9 @@ def explained(objects, wanted=PODS, caller=BOT, **options):
 @pytest.mark.parametrize("name", EDITS)
 def test_the_object_at_fault_is_named_and_its_correction_allows_the_request(name):
     objects, cause, at_fault, wanted, caller = (*EDITS[name], *(PODS, BOT)[len(EDITS[name]) - 3 :])
+    if wanted.namespace:
+        objects = in_farm(*objects)
+        at_fault = {ROLE: "Role farm/milking", BINDING: "RoleBinding farm/dairy"}.get(at_fault, at_fault)
     report = explained(objects, wanted, caller)
     (finding,) = report.findings
     assert (finding.details.get("root_cause"), finding.details["object"]) == (cause, at_fault)
@@ -167,35 +172,47 @@ def test_the_object_at_fault_is_named_and_its_correction_allows_the_request(name
     assert Ref.of(report.objects[0]).name in rbac_repair.format_report(report, "terraform")
 
 
-def test_an_edit_says_what_else_it_grants_to_whom_and_who_owns_the_object():
-    annotations = {"meta.helm.sh/release-name": "dairy", "kubectl.kubernetes.io/last-applied-configuration": "hunter2"}
-    report = explained([role(rule("pod", ["get", "list"]), annotations=annotations, uid="1"), binding(BOT, HELPER)])
+@pytest.mark.parametrize("name", NAMED_ONLY)
+def test_a_fault_whose_correction_reaches_further_is_named_and_gets_a_least_role(name):
+    objects, cause, at_fault, wanted = NAMED_ONLY[name]
+    report = explained(objects, wanted, allow_risky=True)
     (finding,) = report.findings
-    assert (finding.details["also_grants"], finding.details["also_for"]) == (["get pods", "list pods"], [HELPER.user])
-    assert finding.fix.startswith("Helm (release dairy) manages ClusterRole milking")
-    assert report.objects == (role(rule("pods", ["get", "list"]), annotations={"meta.helm.sh/release-name": "dairy"}),)
+    assert (finding.details["root_cause"], at_fault in finding.message) == (cause, True)
+    assert is_least_role(report.objects)
+
+
+def test_an_edit_says_what_else_it_grants_and_who_owns_the_object():
+    release = {"meta.helm.sh/release-name": "dairy"}
+    annotations = {**release, "kubectl.kubernetes.io/last-applied-configuration": "hunter2"}
+    report = explained(in_farm(role(rule("pod", ["get", "list"]), annotations=annotations, uid="1"), binding()))
+    (finding,) = report.findings
+    assert finding.details["also_grants"] == ["get pods in farm"]
+    assert finding.fix.startswith("Helm (release dairy) manages Role farm/milking")
+    assert report.objects == in_farm(role(rule("pods", ["get", "list"]), annotations=release))
 
 
 def test_a_lookalike_account_is_a_guess_and_gets_nothing_risky_and_removes_nobody():
     victim = BOT._replace(namespace="bank")
-    objects = [role(rule(["pods", "secrets"])), binding(victim), account(victim)]
+    objects = in_farm(role(rule(["pods", "secrets"])), binding(victim))
     report = explained(objects)
-    assert (report.objects, report.findings[0].details["guess"], report.findings[1].code) == ((), True, "omitted")
-    assert subjects_of(explained(objects, allow_risky=True).objects[0]) == [victim, BOT]
+    assert (report.findings[0].details["guess"], report.findings[1].code) == (True, "omitted")
+    assert (is_least_role(report.objects), "subject" in report.findings[0].fix) == (True, False)
+    assert subjects_of(explained(objects, allow_risky=True).objects[0]) == [BOT]
 
-    in_use = explained([*objects, deployment(victim)], allow_risky=True)
-    assert [each["rules"] for each in in_use.objects if "rules" in each] == [[rule(verbs=["list", "watch"])]]
+    existing = in_farm(role(), binding(victim), account(victim))
+    assert subjects_of(explained(existing).objects[0]) == [victim, BOT]
+    assert is_least_role(explained([*existing, deployment(victim)], allow_risky=True).objects)
 
 
 @pytest.mark.parametrize("other", [Subject("Group", "system:authenticated"), Subject("Group", "system:nodes")])
 def test_no_edit_is_printed_that_would_reach_everyone_or_nodes(other):
-    assert explained([role(rule("pod")), binding(BOT, other)], allow_risky=True).objects == ()
+    assert is_least_role(explained(in_farm(role(rule("pod")), binding(BOT, other)), allow_risky=True).objects)
 
 
 def test_a_risky_correction_gives_the_same_role_only_what_was_refused():
-    objects = [role(rule("pod", "*")), binding()]
-    assert explained(objects, exact=True).objects == (role(rule("pod", "*"), rule()),)
-    assert explained(objects, allow_risky=True).objects == (role(rule("pods", "*")),)
+    objects = in_farm(role(rule("pod", "*")), binding())
+    assert explained(objects, exact=True).objects == in_farm(role(rule("pod", "*"), rule()))
+    assert explained(objects, allow_risky=True).objects == in_farm(role(rule("pods", "*")))
 
 
 def test_defaults_and_widely_shared_roles_are_not_widened():
@@ -210,8 +227,9 @@ def test_defaults_and_widely_shared_roles_are_not_widened():
 def test_edits_to_one_object_are_merged_and_namesake_bindings_are_not():
     wanted = [PODS, PODS._replace(resource="services"), APPS]
     text = "\n".join(message_of(each.request(BOT)) for each in wanted)
-    (mended,) = rbac_repair.explain(text, cluster=snapshot(role(rule(["pod", "service"])), binding())).objects
-    assert all(snapshot(mended, binding()).policy.holds(BOT, each) for each in wanted)
+    broken, bound = in_farm(role(rule(["pod", "service"])), binding())
+    (mended,) = rbac_repair.explain(text, cluster=snapshot(broken, bound)).objects
+    assert all(snapshot(mended, bound).policy.holds(BOT, each) for each in wanted)
 
     objects = [role(), binding(namespace="a"), cows(name="cows"), binding(HELPER, to="cows", namespace="b")]
     text = f"{message_of(PODS.request(BOT))}\n{message_of(COWS.request(HELPER))}"
@@ -222,17 +240,15 @@ def test_edits_to_one_object_are_merged_and_namesake_bindings_are_not():
 def test_keeping_to_a_namespace_is_advised_only_for_what_has_one():
     objects = [role(rule(["pods", "nodes"])), binding(namespace="farm")]
     fixes = [explained(objects, Permission("list", "", each)).findings[0].fix for each in ("pods", "nodes")]
-    assert ["keep to its namespace" in fix for fix in fixes] == [True, False]
-
-
-def test_a_role_that_others_hold_is_not_corrected_along_with_a_subject():
-    report = explained([role(rule("pod")), binding(BOT._replace(namespace="barn"), Subject("Group", "system:nodes"))])
-    assert all(word in report.findings[0].message for word in ("barn", '"pod"'))
-    assert all(Ref.of(each).name.startswith("rbac-repair:") for each in report.objects)
+    assert ["keep to namespace farm" in fix for fix in fixes] == [True, False]
 
 
 @pytest.mark.parametrize(
-    "objects", [[binding(to="system:nodes")], [binding(BOT._replace(namespace="barn"), to="system:node")]]
+    "objects",
+    [
+        [binding(to="system:nodes", namespace="farm")],
+        [binding(BOT._replace(namespace="barn"), to="system:node", namespace="farm")],
+    ],
 )
 def test_no_edit_binds_the_node_role(objects):
     report = explained(objects, allow_risky=True)
@@ -250,16 +266,11 @@ def test_a_user_facing_role_in_one_namespace_is_not_made_cluster_wide(name):
     assert [each["rules"] for each in report.objects if "rules" in each] == [[rule(verbs=["list", "watch"])]]
 
 
-def test_an_edit_says_when_it_reaches_every_namespace():
-    messages = [explained([role(rule("pod")), binding(namespace=each)]).findings[0].message for each in ("", "farm")]
-    assert ["in every namespace" in each for each in messages] == [True, False]
-
-
 @pytest.mark.parametrize(
     ("objects", "caller", "words"),
     [
         ([], BOT, "No binding names it."),
-        ([role() | {"rules": []}, binding()], BOT, "has no rules at all"),
+        (in_farm(role() | {"rules": []}, binding()), BOT, "has no rules at all"),
         ([], HELPER, "ServiceAccount farm/helper does not exist."),
         ([binding(to="view")], BOT, "It has ClusterRole view through ClusterRoleBinding dairy, with no rule for this."),
         ([role() | {"aggregationRule": {"clusterRoleSelectors": []}}, binding()], BOT, "are overwritten"),
@@ -284,23 +295,21 @@ def test_a_part_of_kubernetes_gets_its_proper_identity_and_no_role(user, wanted,
     assert (words in report.findings[0].fix, report.objects) == (True, ())
 
 
-def test_what_a_bootstrap_token_lacks_is_bound_to_its_group():
+def test_what_a_bootstrap_token_lacks_is_not_given_to_every_token():
     wanted = Permission("create", "certificates.k8s.io", "certificatesigningrequests")
-    (bound,) = explained([], wanted, Subject("User", "system:bootstrap:abcdef")).objects
-    assert (role_of(bound).name, subjects_of(bound)) == (
-        "system:node-bootstrapper",
-        [Subject("Group", "system:bootstrappers")],
-    )
+    token = Subject("User", "system:bootstrap:abcdef")
+    assert subjects_of(explained([], wanted, token).objects[1]) == [token]
 
 
 def test_a_name_after_a_slash_moves_to_resource_names():
-    objects = [role(rule(["configmaps/hay", "pods"], "get")), binding()]
+    objects = in_farm(role(rule(["configmaps/hay", "pods"], "get")), binding())
     report = explained(objects, Permission("get", "", "configmaps", "hay", "farm"))
-    assert report.objects == (role(rule("pods", "get"), rule("configmaps", "get", resourceNames=["hay"])),)
+    assert report.objects == in_farm(role(rule("pods", "get"), rule("configmaps", "get", resourceNames=["hay"])))
 
 
 def test_a_command_ends_the_advice():
-    assert explained([role(), binding(to="milkng")]).findings[0].fix.endswith("kubectl delete clusterrolebinding dairy")
+    (finding,) = explained(in_farm(role(), binding(to="milkng"))).findings
+    assert finding.fix.endswith("kubectl delete rolebinding dairy -n farm")
 
 
 def test_a_component_is_recognised_by_the_settings_of_check():
@@ -403,12 +412,12 @@ def test_each_reference_cluster_gets_its_true_cause_and_a_correction_that_works(
             lab.eventually(lambda: not review(cluster, asked).allowed, 60)  # noqa: B023
             report = rbac_repair.explain(case["error"], cluster=cluster)
             assert all(word in rbac_repair.format_report(report) for word in case["must_name"]), case["id"]
-            assert set(map(Ref.of, report.objects)) <= set(map(Ref.of, case["objects"])), case["id"]
+            assert {Ref.of(each).namespace for each in report.objects} <= {asked.namespace}, case["id"]
             if report.objects:
                 plane.apply(rbac_repair.format_report(report, "yaml"))
                 lab.eventually(lambda: review(cluster, asked).allowed, 60)  # noqa: B023
                 mended += 1
-    assert mended == 5
+    assert mended >= 5
 
 
 def _in_rule(field, change):

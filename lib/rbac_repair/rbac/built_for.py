@@ -51,7 +51,7 @@ def _to_bind(index: Neighbours, subject: Subject, role: Ref, rank: Rank) -> Near
     name = index.free_name(f"{owner}:{role.name}", role.namespace, "binding")
     binding = make_binding(name, role, [subject], namespace=role.namespace)
     message = f"Kubernetes has {role} for this, and it is not bound to {written(subject)}."
-    edit = Edit(None, (binding,)) if name else None
+    edit = Edit(None, binding) if name else None
     return NearMiss(rank, "unbound-role", Grant(subject, Ref.of(binding), role), message, "Bind that role.", edit)
 
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rbac_repair.model.command import kubectl
 from rbac_repair.model.permission import Rule
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.vocabulary import CHECKED_VERBS, VERBS, Vocabulary, is_verb, names_an_object, verbs_meant
@@ -105,7 +106,8 @@ def _unreal(rule: Rule, resource: str, words: Vocabulary) -> Iterator[RuleFault]
         yield fault._replace(fix=f"Give {resource} a rule with apiGroups: [{_quoted(serving[0])}].")
     elif all(group in _SETTLED_GROUPS for group in groups):
         problem = f"API group {_quoted(*groups)} has no resource {_quoted(resource)}"
-        yield RuleFault("unknown-resource", "resources", problem, "Find its name and group with: kubectl api-resources")
+        fix = kubectl("Find its name and group with: {}", "api-resources")
+        yield RuleFault("unknown-resource", "resources", problem, fix)
 
 
 def _may_be_meant(serving: str, groups: list[str], words: Vocabulary) -> bool:

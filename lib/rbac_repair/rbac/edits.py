@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from rbac_repair.model.objects import Obj, Ref, annotations_of, labels_of, portable, role_of, subjects_of
-from rbac_repair.model.permission import expand, to_rules
+from rbac_repair.model.permission import Need, Permission, expand, to_rules, uncovered
+from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
+from rbac_repair.rbac.neighbours import Neighbours
 from rbac_repair.rbac.policy import Grant
 from rbac_repair.rbac.restore import manager_of
+from rbac_repair.rbac.widening import widen
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MOST_DIFF_LINES = 12
+_MOST_PERMISSIONS = 20_000
+NODE_ROLE = Ref("ClusterRole", "", "system:node")
+"""Nobody is ever bound to it: it reads every Secret."""
 
 
 class Rank(IntEnum):
@@ -40,10 +47,8 @@ class Rank(IntEnum):
 class Edit(NamedTuple):
     before: Obj | None
     """The object at fault."""
-    after: tuple[Obj, ...]
-    """Its correction comes first. That has another kind, name or namespace where the fault cannot be patched."""
-    of_role: Edit | None = None
-    """Where a binding's role is at fault too. Its correction is among `after`."""
+    after: Obj
+    """Its correction. That has another name or namespace where the fault cannot be patched."""
 
 
 class Extension(NamedTuple):
@@ -59,6 +64,7 @@ class NearMiss(NamedTuple):
     grant: Grant
     message: str
     fix: str
+    """With a remedy, the same change in words."""
     remedy: Edit | Extension | None = None
     guess: bool = False
     """Whether it rests on a resemblance."""
@@ -70,22 +76,82 @@ class NearMiss(NamedTuple):
 def with_subject(binding: Obj, subject: Subject, instead_of: Subject | None = None) -> Edit:
     pairs = zip(binding.get("subjects") or (), subjects_of(binding), strict=True)
     kept = [entry for entry, each in pairs if each != instead_of]
-    return Edit(binding, ({**binding, "subjects": [*kept, subject.entry()]},))
+    return Edit(binding, {**binding, "subjects": [*kept, subject.entry()]})
 
 
-def moved(role: Obj, namespace: str) -> Obj:
-    """A copy of a role in another namespace, or as a ClusterRole."""
-    metadata = {"name": Ref.of(role).name, **({"namespace": namespace} if namespace else {})}
-    return {**role, "kind": "Role" if namespace else "ClusterRole", "metadata": metadata}
+def grant_only(wanted: Permission) -> str:
+    """The fix that is always in bounds, without its full stop."""
+    if wanted.namespace:
+        return f"Grant only this request, with a Role and a RoleBinding in namespace {wanted.namespace}"
+    return "Grant only this request, with a ClusterRole and a ClusterRoleBinding"
+
+
+def confined(index: Neighbours, miss: NearMiss, request: Request) -> NearMiss:
+    """The near miss, with a grant of the one request in place of a remedy that reaches further than it must."""
+    remedy, wanted = miss.remedy, Permission.of(request)
+    if remedy is None:
+        return miss
+    if isinstance(remedy, Extension) and _spans_namespaces(wanted):
+        remedy = remedy._replace(keep_name=True)
+    edit = remedy if isinstance(remedy, Edit) else Edit(remedy.role, remedy.role)
+    caller = Subject.of_user(request.user) if request.user else Subject("Group", next(iter(request.groups), ""))
+    if why := _why_too_wide(index, edit, caller, wanted):
+        changed = Ref.of(edit.after) if "rules" in edit.after else miss.grant.binding
+        because = f", because a change to {changed} {why}" if edit.before else ""
+        return miss._replace(fix=f"{grant_only(wanted)}{because}.", remedy=None)
+    return miss._replace(remedy=remedy)
+
+
+def _spans_namespaces(wanted: Permission) -> bool:
+    """Any other request with a name and no namespace is for a cluster-scoped object."""
+    return not wanted.namespace and wanted.verb in ("list", "watch")
+
+
+def _why_too_wide(index: Neighbours, edit: Edit, caller: Subject, wanted: Permission) -> str:
+    after, ref = edit.after, Ref.of(edit.after)
+    if not index.is_editable(ref) or ref in index.aggregates:
+        return "would be undone"
+    if ref.namespace != wanted.namespace:
+        return "would reach other namespaces"
+    if "roleRef" in after:
+        reached = set(subjects_of(after)) - set(subjects_of(index.policy.objects.get(ref, {})))
+    else:
+        reached = {each.subject for each in index.holders(ref)}
+    if reached != {caller} or index.is_aggregated(after):
+        return "would reach other subjects"
+    gain = gain_of(index, edit)
+    if gain is None or not ref.name or ("roleRef" in after and role_of(after) == NODE_ROLE):
+        return "would allow far more"
+    if wanted.namespace:
+        return ""
+    # Cluster-wide, whatever else the edit allows is allowed in every namespace.
+    need = Need(caller, wanted if _spans_namespaces(wanted) else wanted._replace(name=""))
+    more = uncovered(gain, widen([need])[need[:2]].permissions)
+    return "" if all(index.policy.holds(caller, each) for each in more) else "would allow more in every namespace"
+
+
+def gain_of(index: Neighbours, edit: Edit) -> set[Permission] | None:
+    """What the edit allows where its object applies. None for rules too large to go through."""
+    ref = Ref.of(edit.after)
+    if "roleRef" in edit.after:
+        added, gone = index.policy.rules(role_of(edit.after)), []
+    else:
+        old, new = (
+            {id(rule): rule for rule in rules} for rules in (index.policy.rules(ref), edit.after.get("rules") or ())
+        )
+        added, gone = [new[key] for key in new.keys() - old], [old[key] for key in old.keys() - new]
+    if sum(math.prod(len(values or "1") for values in rule.values()) for rule in added) > _MOST_PERMISSIONS:
+        return None
+    return uncovered(expand(added, ref.namespace), expand(gone, ref.namespace))
 
 
 def merged(edits: Sequence[Edit]) -> list[Obj]:
     """Each corrected object once, with all the edits to it, ready to apply. Roles come before bindings."""
     versions: dict[Ref, list[tuple[Obj, Obj]]] = {}
     for edit in edits:
-        for after in edit.after:
-            before = edit.before if edit.before and Ref.of(edit.before) == Ref.of(after) else {}
-            versions.setdefault(Ref.of(after), []).append((before, after))
+        ref = Ref.of(edit.after)
+        before = edit.before if edit.before and Ref.of(edit.before) == ref else {}
+        versions.setdefault(ref, []).append((before, edit.after))
     return sorted((_applicable(_merge(each)) for each in versions.values()), key=lambda obj: "roleRef" in obj)
 
 
@@ -98,11 +164,7 @@ def _merge(versions: list[tuple[Obj, Obj]]) -> Obj:
     lists = [_keyed(after.get(field)) for _, after in versions]
     kept = [entry for key, entry in original.items() if all(key in each for each in lists)]
     added = list({key: entry for each in lists for key, entry in each.items() if key not in original}.values())
-    labels = {
-        key: value for _, after in versions for key, value in labels_of(after).items() - labels_of(before).items()
-    }
-    metadata = {**first["metadata"], "labels": labels_of(before) | labels} if labels else first["metadata"]
-    return {**first, "metadata": metadata, field: kept + (to_rules(expand(added)) if field == "rules" else added)}
+    return {**first, field: kept + (to_rules(expand(added)) if field == "rules" else added)}
 
 
 def _keyed(entries: Any) -> dict[str, Obj]:
@@ -118,13 +180,12 @@ def _applicable(obj: Obj) -> Obj:
 
 
 def diff_of(edit: Edit) -> list[str]:
-    """The lines that go and the lines that come, with one line for each rule, subject or label."""
-    before, after = edit.before or {}, edit.after[0]
+    """The lines that go and the lines that come, with one line for each rule or subject."""
+    before, after = edit.before or {}, edit.after
     old, new = dict.fromkeys(_lines(before, after)), dict.fromkeys(_lines(after, before))
     changes = [*(f"- {each}" for each in old if each not in new), *(f"+ {each}" for each in new if each not in old)]
     more = ["  …"] if len(changes) > _MOST_DIFF_LINES else []
-    of_role = diff_of(edit.of_role) if edit.of_role else []
-    return [f"  {Ref.of(before or after)}", *changes[:_MOST_DIFF_LINES], *more, *of_role]
+    return [f"  {Ref.of(before or after)}", *changes[:_MOST_DIFF_LINES], *more]
 
 
 def _lines(obj: Obj, other: Obj) -> Iterator[str]:
@@ -132,8 +193,6 @@ def _lines(obj: Obj, other: Obj) -> Iterator[str]:
         return
     ref = Ref.of(obj)
     yield from (f"{key}: {value}" for key, value in ref._asdict().items() if value)
-    if not other or ref == Ref.of(other):
-        yield from (f"labels: {_flow({key: value})}" for key, value in labels_of(obj).items())
     if "roleRef" in obj:
         yield f"roleRef: {_flow({'kind': role_of(obj).kind, 'name': role_of(obj).name})}"
         yield from (f"subjects: {_flow(each._asdict())}" for each in subjects_of(obj))

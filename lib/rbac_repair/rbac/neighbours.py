@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain, islice
 
-from rbac_repair.model.objects import BINDING_KINDS, PURPOSE, Ref, is_labelled_default, is_ours, labels_of, role_of
+from rbac_repair.model.objects import BINDING_KINDS, PURPOSE, Obj, Ref, is_labelled_default, is_ours, labels_of, role_of
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNTS, Subject
@@ -121,6 +121,10 @@ class Neighbours:
             selected = [ref for ref in self._labelled if ref != role and selects(objects[role], objects[ref])]
             self._sources[role] = list(dict.fromkeys(leaf for ref in selected for leaf in self.sources(ref)))
         return self._sources[role]
+
+    def is_aggregated(self, role: Obj) -> bool:
+        """Whether another ClusterRole takes in its rules."""
+        return role["kind"] == "ClusterRole" and any(selects(self.policy.objects[ref], role) for ref in self.aggregates)
 
     @cached_property
     def aggregates(self) -> set[Ref]:

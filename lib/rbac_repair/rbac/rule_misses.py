@@ -36,10 +36,7 @@ def rule_misses(index: Neighbours, grant: Grant, source: Ref, wanted: Permission
         if not is_outsize(rule) and (found := _miss(index.words, role, rule, wanted)):
             rank, cause, has, fix, remedy = found
             at_fault = grant._replace(role=source) if editable else grant
-            if editable:
-                yield NearMiss(rank, cause, at_fault, f"{start} {has}.", fix, remedy)
-            else:
-                yield NearMiss(max(rank, Rank.OTHER), cause, at_fault, f"{start} {has}.", fix)
+            yield NearMiss(rank if editable else max(rank, Rank.OTHER), cause, at_fault, f"{start} {has}.", fix, remedy)
 
 
 _Miss = tuple[Rank, str, str, str, Edit | Extension]
@@ -75,7 +72,7 @@ def _replaced(values: list[str], slip: _Slip) -> Iterator[str]:
 
 def _with_rules(role: Obj, old: Rule, new: list[Rule]) -> Edit:
     rules = [each for rule in role["rules"] for each in (new if rule is old else [rule])]
-    return Edit(role, ({**role, "rules": rules},))
+    return Edit(role, {**role, "rules": rules})
 
 
 def _slips(words: Vocabulary, rule: Rule, wanted: Permission) -> list[_Slip] | None:

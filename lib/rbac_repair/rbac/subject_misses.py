@@ -114,7 +114,7 @@ def _self_hosted(index: Neighbours, grant: Grant, caller: Subject) -> NearMiss |
         return None
     place = grant.binding.namespace
     name = index.free_name(f"{caller.name}:{grant.role.name}", place, "binding")
-    edit = Edit(None, (make_binding(name, grant.role, [caller], namespace=place),))
+    edit = Edit(None, make_binding(name, grant.role, [caller], namespace=place))
     message = f"{grant.role} would allow it, but its default binding is for {written(grant.subject)} alone."
     fix = f"If this account runs that component, bind the role to {written(caller)}."
     return NearMiss(Rank.LIKELY, "unbound-role", grant, message, fix, edit if name else None, guess=True)

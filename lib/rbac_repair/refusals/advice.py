@@ -38,7 +38,7 @@ KINDS = {
     "missing-role": Kind(
         Codes.MISSING_ROLE,
         "A binding refers to a role that does not exist ({roles}), which may or may not be the one that allows this.",
-        "Create the role or correct the binding; an API server that has just started may only need a moment.",
+        "An API server that has just started may only need a moment. If it is still refused, grant this request.",
         True,
     ),
     "bare-403": Kind(

@@ -59,9 +59,8 @@ def explain_tally(
         message = f"{cause} Only what comes before that is explained."
         findings.append(Finding(Codes.INCOMPLETE, "error", message, "Get a whole copy of the log."))
     findings += [each for each in proposal.findings if each.code != Codes.WIDENED]
-    return Report(
-        findings=(*findings, *notes), objects=(*corrected, *proposal.objects), summary=_summary(tally, source)
-    )
+    findings += [each for each in notes if each not in proposal.findings]
+    return Report(findings=tuple(findings), objects=(*corrected, *proposal.objects), summary=_summary(tally, source))
 
 
 def _explained(

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from rbac_repair.components.gaps import ComponentNeed
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, run, suggest
-from rbac_repair.model.permission import Need
+from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.rbac.built_for import is_bootstrapping
 from rbac_repair.rbac.causes import holdings, near_misses, own_role
-from rbac_repair.rbac.edits import NearMiss, Rank, owner_of
+from rbac_repair.rbac.edits import NearMiss, Rank, grant_only, owner_of
 from rbac_repair.rbac.restore import CORE_NAMES
 from rbac_repair.refusals.advice import GRANT
 from rbac_repair.refusals.mending import Mending
@@ -43,32 +43,34 @@ def with_root_cause(
         shared = f"That is the account of every pod that names none{f', here {workloads}' if workloads else ''}."
         named = _with_misses(finding, misses, "")
         details = {"root_cause": "default-account", **named.details}
-        message, fix = joined(named.message, shared), joined(_OWN_ACCOUNT, named.fix if misses else "")
+        message, fix = joined(named.message, shared), _OWN_ACCOUNT
         return Explanation(replace(named, message=message, fix=fix, details=details), needs)
     if misses and misses[0].elsewhere:
         return Explanation(_with_misses(finding, misses, ""), needs, settled=True)
 
-    mendable = next((miss for miss in misses if miss.remedy), None)
-    # An edit for a lesser cause would paper over the first.
-    if mendable and misses[0].rank < min(mendable.rank, Rank.OTHER):
-        mendable = None
-    elif not mendable and not (misses and misses[0].rank < Rank.OTHER):
-        mendable = own_role(scene.index, request)
-    if mendable and needs:
-        ordered = [mendable, *(miss for miss in misses if miss is not mendable)]
-        own_fix = "" if finding.code == Codes.MISSING_PERMISSION or finding.fix == GRANT else finding.fix
-        if mended := mending.mended(_with_misses(finding, ordered, own_fix), mendable, needs):
+    own_fix = "" if finding.code == Codes.MISSING_PERMISSION or finding.fix == GRANT else finding.fix
+    for miss in _mendable(scene, request, misses) if needs else ():
+        told = replace(_with_misses(finding, misses or [miss], ""), fix=command_last(miss.fix, own_fix))
+        if mended := mending.mended(told, miss, needs):
             repairs = any(not gap.installation.manual_step for gap in _gaps(scene, request))
             repair = suggest("Or give this known component all that it needs: {}", "repair") if repairs else ""
             return Explanation(replace(mended, fix=joined(mended.fix, repair)), needs, settled=True)
-    if misses and is_bootstrapping(request.user):
-        return Explanation(_with_misses(finding, misses, ""), needs, settled=True)
-    if not misses and needs:
-        finding = replace(finding, message=joined(finding.message, holdings(scene.index, request)))
-    other_way = finding.fix
-    if finding.code == Codes.MISSING_PERMISSION:
-        other_way = other_way.replace(GRANT, "Or grant it anew.")
-    return Explanation(_with_misses(finding, misses, other_way), needs)
+    if not misses:
+        held = holdings(scene.index, request) if needs else ""
+        return Explanation(replace(finding, message=joined(finding.message, held)), needs)
+    if misses[0].remedy:
+        # The words must not advise an edit that was judged unfit to print.
+        misses[0] = misses[0]._replace(fix=f"{grant_only(Permission.of(request))}." if needs else "")
+    return Explanation(_with_misses(finding, misses, finding.fix.removeprefix(GRANT).strip()), needs)
+
+
+def _mendable(scene: Scene, request: Request, misses: list[NearMiss]) -> Iterator[NearMiss]:
+    """The edit for the first cause, and then a rule in the caller's own role, unless that would hide the cause."""
+    if misses and misses[0].remedy:
+        yield misses[0]
+    own = own_role(scene.index, request)
+    if own and own.remedy and (not misses or misses[0].rank >= Rank.OTHER or misses[0].grant.role == own.grant.role):
+        yield own
 
 
 def _known_cause(scene: Scene, finding: Finding, request: Request, misses: list[NearMiss]) -> Finding | None:
