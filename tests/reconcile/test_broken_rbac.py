@@ -111,6 +111,12 @@ def test_each_broken_binding_is_named_in_a_snapshot_and_in_a_file(tmp_path, obje
         assert (finding.code, finding.severity, finding.details.get("meant")) == (code, "warning", meant)
 
 
+def test_an_admin_s_binding_is_not_said_to_be_meant_for_a_tenant_s_account():
+    assert found(binding(Subject("User", BOT.name), to="cluster-admin")) == []
+    (finding,) = found(binding(BOT._replace(name="gone"), to="cluster-admin"))
+    assert "meant" not in finding.details
+
+
 def test_kubeadms_admin_binding_is_missed_only_on_kubeadm():
     mark = binding(name="kubeadm:kubelet-bootstrap", to="view")
     admins = binding(Subject("Group", "kubeadm:cluster-admins"), name="kubeadm:cluster-admins", to="cluster-admin")

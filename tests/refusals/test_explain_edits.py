@@ -63,11 +63,7 @@ EDITS = {
     ),
     "no rule": ([role(rule("services")), binding()], None, ROLE),
     "name slip": ([role(), binding(BOT._replace(name="milkre"))], "wrong-account-name", BINDING),
-    "any gone account": ([role(), binding(HELPER)], "wrong-account-name", BINDING),
-    "names default": ([role(), binding(BOT._replace(name="default"))], "wrong-account-name", BINDING),
-    "name and place": ([role(), binding(Subject("ServiceAccount", "x-milker", "barn"))], "wrong-account-name", BINDING),
     "as a group": ([role(), binding(Subject("Group", BOT.user))], "wrong-subject-kind", BINDING),
-    "unused account": ([role(), binding(HELPER), account(HELPER), deployment()], "wrong-account", BINDING),
     "prefix": ([role(), binding(Subject("User", "ann"))], "wrong-user-name", BINDING, PODS, ANN),
     "capital": ([role(), binding(Subject("User", "oidc:Ann"))], "wrong-user-name", BINDING, PODS, ANN),
     "user as group": ([role(), binding(Subject("Group", ANN.name))], "wrong-subject-kind", BINDING, PODS, ANN),
@@ -84,12 +80,6 @@ EDITS = {
         "RoleBinding barn/dairy",
     ),
     "no binding": ([role(name="milker-role", namespace="farm")], "unbound-role", "RoleBinding farm/milker-role"),
-    "swapped": ([role(), binding(Subject("ServiceAccount", "farm", "milker"))], "wrong-account-name", BINDING),
-    "accounts' group": (
-        [role(), binding(Subject("Group", "system:serviceaccounts:farms"))],
-        "wrong-group-name",
-        BINDING,
-    ),
     "only the subresource": ([role(rule("pods/log")), binding()], "missing-subresource", ROLE),
     "path above": (
         [role({"nonResourceURLs": ["/metrics"], "verbs": ["get"]}), binding()],
@@ -109,7 +99,6 @@ EDITS = {
         "RoleBinding kube-system/farm:milker:extension-apiserver-authentication-reader",
         Permission("get", "", "configmaps", "extension-apiserver-authentication", "kube-system"),
     ),
-    "no subjects": ([role(), binding() | {"subjects": []}], "unbound-role", BINDING),
 }
 # The same, for causes whose correction would reach further than the request.
 NAMED_ONLY = {
@@ -120,12 +109,6 @@ NAMED_ONLY = {
         Permission("list", "", "nodes"),
     ),
     "cluster role": ([role(rule("pod")), binding()], "misspelt-resource", ROLE, PODS),
-    "more cluster-wide": (
-        [role(rule("node", "*")), binding()],
-        "misspelt-resource",
-        ROLE,
-        Permission("list", "", "nodes"),
-    ),
     "no label": ([cows(), binding(to="view")], "aggregation-label", ROLE, COWS),
     "label slip": ([cows(labels={TO_VIEW: "True"}), binding(to="view")], "aggregation-label", ROLE, COWS),
     "in a source": (
@@ -215,6 +198,11 @@ def test_a_risky_correction_gives_the_same_role_only_what_was_refused():
     assert explained(objects, allow_risky=True).objects == in_farm(role(rule("pods", "*")))
 
 
+def test_a_cluster_wide_correction_gives_only_the_request_and_its_companions():
+    report = explained([role(rule("pod", "*")), binding()], Permission("list", "", "pods"), allow_risky=True)
+    assert report.objects == (role(rule("pod", "*"), rule(verbs=["list", "watch"])),)
+
+
 def test_defaults_and_widely_shared_roles_are_not_widened():
     for objects in (
         [binding(to="system:node-proxier")],
@@ -274,7 +262,6 @@ def test_a_user_facing_role_in_one_namespace_is_not_made_cluster_wide(name):
         ([], HELPER, "ServiceAccount farm/helper does not exist."),
         ([binding(to="view")], BOT, "It has ClusterRole view through ClusterRoleBinding dairy, with no rule for this."),
         ([role() | {"aggregationRule": {"clusterRoleSelectors": []}}, binding()], BOT, "are overwritten"),
-        ([binding(Subject("User", "https://id.example#7f"), to="cluster-admin")], ANN, "https://id.example#7f"),
     ],
 )
 def test_with_nothing_to_mend_it_says_what_the_caller_has(objects, caller, words):
@@ -351,11 +338,34 @@ def test_a_component_under_the_wrong_name_needs_credentials_and_no_grant():
     assert ("CN=system:kube-scheduler" in report.findings[0].fix, report.objects) == (True, ())
 
 
-@pytest.mark.parametrize(("kind", "field"), [("User", "CN=grazers"), ("Group", "O=grazers")])
-def test_a_user_with_no_binding_is_told_whom_the_namespace_lets_in_and_is_not_added(kind, field):
-    report = explained([role(), binding(Subject(kind, "grazers"), namespace="farm")], PODS, ANN)
-    assert (field in report.findings[0].fix, report.findings[0].details["guess"]) == (True, True)
-    assert all(Ref.of(each).name.startswith("rbac-repair:") for each in report.objects)
+@pytest.mark.parametrize(
+    ("other", "to", "caller"),
+    [
+        (Subject("User", "https://id.example#7f"), "cluster-admin", ANN),
+        (Subject("User", "github:ann"), "cluster-admin", ANN),
+        (Subject("User", "oidc:anna"), "cluster-admin", ANN),
+        (Subject("Group", "grazers"), "milking", ANN),
+        (Subject("User", BOT.name), "cluster-admin", BOT),
+        (BOT._replace(namespace="bank"), "cluster-admin", BOT),
+        (BOT._replace(name="gone"), "milking", BOT),
+        (HELPER, "milking", BOT),
+        (HELPER, "admin", BOT._replace(name="default")),
+    ],
+)
+def test_nobody_is_pointed_at_a_binding_with_no_sign_that_it_was_meant_for_them(other, to, caller):
+    accounts = (
+        [account(HELPER), account(BOT._replace(namespace="bank")), deployment(caller)] if caller.namespace else []
+    )
+    report = explained([role(), binding(other, to=to), *accounts], PODS, caller, allow_risky=True)
+    assert "dairy" not in rbac_repair.format_report(report)
+
+
+def test_a_workload_with_no_account_is_told_of_the_unused_one_beside_it():
+    default = BOT._replace(name="default")
+    objects = [role(), binding(), deployment(default)]
+    fixes = [explained(each, PODS, default).findings[0].fix for each in (in_farm(*objects), objects)]
+    command = "kubectl set serviceaccount deployment runs-default milker -n farm"
+    assert [fix.endswith(command) for fix in fixes] == [True, False]
 
 
 def test_a_cut_off_message_or_a_doubtful_name_gets_its_cause_and_no_objects():

@@ -32,6 +32,7 @@ from rbac_repair.model.words import did_you_mean
 from rbac_repair.rbac.dead_rules import MOST_RULES, RuleFault, needs_cluster_scope, rule_faults
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.misnamed import subject_meant, written
+from rbac_repair.rbac.neighbours import is_risky
 from rbac_repair.rbac.policy import Policy, rule_allows
 from rbac_repair.rbac.resemblance import SLIP, most_alike
 from rbac_repair.rbac.vocabulary import Vocabulary
@@ -145,7 +146,7 @@ class Inspection:
         if (twin := next(elsewhere, None)) or not self._may_guess():
             return twin
         near = {each.name: each for scope in (role.namespace, "") for each in unbound.get(scope, ())[:100]}
-        if name := most_alike(role.name, near) or (binding.name in near and binding.name):
+        if name := most_alike(role.name, near):
             return near[name]
         used = (*self._default_roles, *islice(self._roles_in.get(role.namespace, ()), 200))
         named = {each.name: each for each in used if each.name != "system:node"}
@@ -156,13 +157,13 @@ class Inspection:
             if subject in intact:
                 continue
             details = {"subject": str(subject)}
-            if meant := subject_meant(subject) or self._account_named(subject, ref):
+            if meant := subject_meant(subject) or self._account_named(subject, ref, role_of(binding)):
                 message = f"{ref} names {written(subject)}, which is not the same as {written(meant)}."
                 fix = f"If that is who was meant, write the subject as {json.dumps(meant.entry())}."
                 details["meant"] = str(meant)
                 yield Fault(_finding(Codes.WRONG_SUBJECT, ref, message, fix, details), entry, "kind")
             elif subject.kind == "ServiceAccount" and self._is_missing(subject):
-                meant = self._account_meant(subject, ref)
+                meant = self._account_meant(subject)
                 severity: Severity = "warning" if self.all_accounts or meant else "info"
                 hint = did_you_mean(written(meant) if meant else "")
                 message = f"{ref} names {written(subject)}, which {_absent(self.all_accounts)}. {hint}"
@@ -170,7 +171,7 @@ class Inspection:
                 details |= {"meant": str(meant)} if meant else {}
                 yield Fault(_finding(Codes.MISSING_ACCOUNT, ref, message, fix, details, severity), entry, "name")
 
-    def _account_named(self, subject: Subject, binding: Ref) -> Subject | None:
+    def _account_named(self, subject: Subject, binding: Ref, role: Ref) -> Subject | None:
         """The service account that a user is spelt like, if no binding gives that account anything."""
         if subject.kind == "ServiceAccount":
             return None
@@ -178,7 +179,8 @@ class Inspection:
         wanted = namespace or binding.namespace
         for account in self._accounts_named.get(name, ())[:20]:
             if account not in self._bound and (account.namespace == wanted or not wanted) and name != "default":
-                return account
+                # Any tenant can name an account after a user who is bound cluster-wide.
+                return account if wanted or not is_risky(self.policy, role) else None
         return None
 
     def _is_missing(self, account: Subject) -> bool:
@@ -190,7 +192,7 @@ class Inspection:
             return self.all_accounts and bool(namesakes) and account.namespace not in self._accounts_in
         return self.all_accounts or not any(not (each.namespace and account.namespace) for each in namesakes)
 
-    def _account_meant(self, account: Subject, binding: Ref) -> Subject | None:
+    def _account_meant(self, account: Subject) -> Subject | None:
         namesakes = self._accounts_named.get(account.name, ())[:20] if account.name != "default" else ()
         if twin := min(namesakes, key=self._bound.__contains__, default=None):
             return twin
@@ -201,12 +203,7 @@ class Inspection:
         beside = (*self._accounts_in.get(account.namespace, ())[:200], *self._accounts_in.get("", ())[:100])
         unbound = {each.name: each for each in beside if each not in self._bound and each.name != "default"}
         named = {each.name: each for each in beside}
-        name = (
-            most_alike(account.name, unbound)
-            or most_alike(account.name, named, SLIP)
-            or most_alike(binding.name, unbound)
-        )
-        return named.get(name) or (next(iter(unbound.values())) if len(unbound) == 1 and self.all_accounts else None)
+        return named.get(most_alike(account.name, unbound) or most_alike(account.name, named, SLIP))
 
     def _may_guess(self) -> bool:
         self._guesses += 1

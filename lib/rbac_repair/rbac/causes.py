@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 from rbac_repair.model.command import joined, kubectl
@@ -13,8 +12,8 @@ from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.aggregation import selectors_of
-from rbac_repair.rbac.built_for import BOOTSTRAPPERS, built_for, is_bootstrapping
-from rbac_repair.rbac.edits import Edit, Extension, NearMiss, Rank, confined, grant_only, with_subject
+from rbac_repair.rbac.built_for import built_for
+from rbac_repair.rbac.edits import NODE_ROLE, Edit, Extension, NearMiss, Rank, confined, grant_only
 from rbac_repair.rbac.misnamed import written
 from rbac_repair.rbac.neighbours import MOST, Neighbours, stem
 from rbac_repair.rbac.policy import Grant
@@ -29,10 +28,8 @@ def near_misses(index: Neighbours, request: Request) -> list[NearMiss]:
     No fix among them reaches another subject or another namespace.
     """
     wanted, caller = Permission.of(request), Subject.of_user(request.user)
-    if is_bootstrapping(request.user) and request.groups == caller.groups:
-        request = replace(request, groups=(*request.groups, *index.bound_groups(BOOTSTRAPPERS)))
     grants = {grant.role: grant for grant in reversed(index.in_scope(request))}.values()
-    found = [*subject_misses(index, request), *_unbound_roles(index, caller, wanted, list(grants))]
+    found = [*subject_misses(index, request), *_unbound_roles(index, caller, wanted)]
     for grant in index.out_of_scope(request):
         found += _out_of_scope(index, grant, wanted)
     for grant in grants:
@@ -137,38 +134,27 @@ def _missing_role(index: Neighbours, grant: Grant, wanted: Permission) -> NearMi
 
 
 def _role_meant(index: Neighbours, grant: Grant, wanted: Permission) -> Ref | None:
+    """The same name in another place or kind, a role that nobody holds with a like name, or a typo away."""
     name, scope = grant.role.name, grant.binding.namespace
     twins = sorted(index.roles_named(name), key=lambda each: each.namespace not in ("", scope))
-    unbound = sorted(index.unbound_roles(scope), key=lambda each: -resemblance(each.name, name))
-    stems = (stem(name), stem(grant.binding.name), stem(grant.subject.name))
-    alike = [each for each in unbound if resemblance(each.name, name) or stem(each.name) in stems]
+    unbound = (each for each in index.unbound_roles(scope) if resemblance(each.name, name))
+    alike = sorted(unbound, key=lambda each: -resemblance(each.name, name))
     in_use = (*index.cluster_roles_for(wanted), *index.defaults.policy.objects)
     slips = (each for each in in_use if each.kind == "ClusterRole" and resemblance(each.name, name) >= SLIP)
-    for role in (each for among in (twins, alike, slips) for each in among):
-        if role.name != "system:node" and index.role_allows(role, wanted):
-            return role
-    return next((each for each in unbound if each.namespace and index.role_allows(each, wanted, by_name=True)), None)
+    roles = (each for among in (twins, alike, slips) for each in among)
+    return next((role for role in roles if role != NODE_ROLE and index.role_allows(role, wanted)), None)
 
 
-def _unbound_roles(index: Neighbours, caller: Subject, wanted: Permission, own: list[Grant]) -> Iterator[NearMiss]:
-    """Roles that nobody holds, and that seem to have been written for the caller."""
-    names = {stem(caller.name), *(stem(grant.binding.name) for grant in own if grant.subject == caller)}
+def _unbound_roles(index: Neighbours, caller: Subject, wanted: Permission) -> Iterator[NearMiss]:
+    """Roles that nobody holds, that are named after the caller and that have a rule for this very resource."""
     for role in index.unbound_roles(wanted.namespace):
-        empty = index.empty_binding(role, wanted.namespace)
-        alike = stem(role.name) in names or resemblance(role.name, caller.name)
-        if not (alike or empty or role.namespace) or not index.role_allows(role, wanted, by_name=not alike):
-            continue
-        if empty and index.is_editable(empty):
-            message = f"{role} would allow it, but {empty} has no subjects."
-            edit = with_subject(index.policy.objects[empty], caller)
-        else:
-            message = f"{role} would allow it, but no binding refers to it."
+        if stem(role.name) == stem(caller.name) and index.role_allows(role, wanted, by_name=True):
             name = index.free_name(role.name, wanted.namespace, "binding")
-            edit = Edit(None, make_binding(name, role, [caller], namespace=wanted.namespace))
-        grant = Grant(caller, Ref.of(edit.after), role)
-        fix = f"If it is meant for this caller, bind it to {written(caller)}."
-        rank = Rank.SCOPE if alike else Rank.OTHER
-        yield NearMiss(rank, "unbound-role", grant, message, fix, edit, guess=True)
+            binding = make_binding(name, role, [caller], namespace=wanted.namespace)
+            message = f"{role} would allow it, but is bound to nobody."
+            fix = f"If it is meant for this caller, bind it to {written(caller)}."
+            grant = Grant(caller, Ref.of(binding), role)
+            yield NearMiss(Rank.SCOPE, "unbound-role", grant, message, fix, Edit(None, binding), guess=True)
 
 
 def _aggregation(index: Neighbours, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
@@ -190,8 +176,9 @@ def _aggregation(index: Neighbours, grant: Grant, wanted: Permission) -> Iterato
         if not index.role_allows(role, wanted) or (not meant_to and (by_design or index.holders(role))):
             continue
         # A label that feeds another role is a decision. One that feeds none is a slip.
-        feeds = any(role in index.sources(each) for each in sorted(index.aggregates)[:MOST]) if meant_to else False
-        rank = Rank.REMOTE if feeds else Rank.FAULT if meant_to else Rank.SCOPE
+        if meant_to and index.is_aggregated(objects[role]):
+            continue
+        rank = Rank.FAULT if meant_to else Rank.SCOPE
         lacking = ", ".join(f'{key}: "{value}"' for key, value in needed.items())
         message = f"{bound} does not collect {role}, which would allow it but lacks the label {lacking}."
         fix = f"{grant_only(wanted)}, because the label would reach other subjects: all who have {grant.role.name}."

@@ -38,9 +38,7 @@ class Rank(IntEnum):
     POSSIBLE = 5
     OTHER = 6
     """A sound grant that differs in one respect."""
-    REMOTE = 7
-    """A sound grant to someone with a similar name."""
-    NOTHING = 8
+    NOTHING = 7
     """The caller has a role of its own, and that is all."""
 
 

@@ -9,15 +9,17 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import chain, islice
 
-from rbac_repair.model.objects import BINDING_KINDS, PURPOSE, Obj, Ref, is_labelled_default, is_ours, labels_of, role_of
-from rbac_repair.model.permission import Permission
+from rbac_repair.model.objects import BINDING_KINDS, PURPOSE, Obj, Ref, is_labelled_default, is_ours, labels_of
+from rbac_repair.model.permission import Permission, expand
 from rbac_repair.model.request import Request
-from rbac_repair.model.subject import ACCOUNTS, Subject
+from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.aggregation import selects
+from rbac_repair.rbac.dead_rules import is_outsize
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.misnamed import subject_meant
 from rbac_repair.rbac.policy import Grant, Policy, rule_allows
 from rbac_repair.rbac.resemblance import plain
+from rbac_repair.rbac.risk import risk_of
 from rbac_repair.rbac.vocabulary import Vocabulary
 
 MOST = 100
@@ -28,9 +30,14 @@ _DECORATION = re.compile(r"([-_.:]?((cluster)?-?(role)?-?binding|(cluster)?-?rol
 @lru_cache(maxsize=1 << 15)
 def stem(name: str) -> str:
     """What is left of a name without an issuer's prefix, a mail domain or a suffix that only says its kind."""
-    common_name = re.search(r"\bCN=([^,/]+)", name)
-    last = common_name[1] if common_name else re.split(r"[:#/\\|]", name.strip(" :/"))[-1]
+    last = re.split(r"[:#/\\|]", name.strip(" :/"))[-1]
     return plain(_DECORATION.sub("", last.partition("@")[0].lower()[-100:]) or last)
+
+
+def is_risky(policy: Policy, role: Ref) -> bool:
+    """Whether the role allows anything risky. One too large to go through is taken to."""
+    rules = policy.rules(role)
+    return len(rules) > MOST or any(is_outsize(rule) or any(map(risk_of, expand([rule]))) for rule in rules)
 
 
 @dataclass
@@ -73,17 +80,12 @@ class Neighbours:
             self._elsewhere[key] = [*islice((each for each in grants if each.binding.namespace), MOST)]
         return (each for each in self._elsewhere[key] if each.binding.namespace != request.namespace)
 
-    def has_bindings(self, subject: Subject) -> bool:
-        return next(self.policy.grants_to(subject.user, ()), None) is not None
-
-    def lookalikes(self, request: Request, *places: str) -> list[Grant]:
-        """The grants in scope, or in these namespaces, whose subject could be a mistake for the caller."""
+    def lookalikes(self, request: Request) -> list[Grant]:
+        """The grants in scope whose subject has a name like the caller's, or is an account beside it."""
         caller = Subject.of_user(request.user)
         keys = [("stem", stem(name)) for name in (caller.name, *request.groups[:20])]
-        keys += (
-            [("beside", caller.namespace), ("missing", ""), ("accounts", "")] if caller.namespace else [("people", "")]
-        )
-        scopes = dict.fromkeys((request.namespace, "", *places))
+        keys += [("beside", caller.namespace)] if caller.namespace else []
+        scopes = dict.fromkeys((request.namespace, ""))
         buckets = (self._buckets.get((scope, *key), ()) for key in keys for scope in scopes)
         return list(dict.fromkeys(grant for bucket in buckets for grant in bucket[:MOST]))
 
@@ -98,9 +100,6 @@ class Neighbours:
 
     def holders(self, role: Ref) -> list[Grant]:
         return self._holders.get(role, [])
-
-    def empty_binding(self, role: Ref, namespace: str) -> Ref | None:
-        return self._empty.get((role, namespace)) or self._empty.get((role, ""))
 
     def roles_named(self, name: str) -> list[Ref]:
         return self._roles_by.get(("name", name), [])[:MOST]
@@ -147,11 +146,6 @@ class Neighbours:
         return sorted({each.subject.name for each in self.policy.grants() if each.subject.kind == "Group"})
 
     @cached_property
-    def _empty(self) -> dict[tuple[Ref, str], Ref]:
-        bindings = ((ref, obj) for ref, obj in self.policy.objects.items() if ref.kind in BINDING_KINDS)
-        return {(role_of(obj), ref.namespace): ref for ref, obj in bindings if not obj.get("subjects")}
-
-    @cached_property
     def _roles_by(self) -> dict[tuple[str, str], list[Ref]]:
         index = defaultdict(list)
         for ref in self.policy.objects:
@@ -180,8 +174,4 @@ class Neighbours:
         subject = subject_meant(grant.subject) or grant.subject
         if grant.binding in self.defaults.ceiling.objects:
             return [("stem", stem(subject.name))] if subject.kind == "User" else []
-        keys = {("stem", stem(subject.name)), ("stem", stem(grant.binding.name))}
-        keys.add(("beside", subject.namespace) if subject.kind == "ServiceAccount" else ("people", ""))
-        if subject.name.startswith(f"{ACCOUNTS}:"):
-            keys.add(("accounts", ""))
-        return keys | {("missing", "")} if self.is_missing(subject) else keys
+        return [("stem", stem(subject.name)), *([("beside", subject.namespace)] if subject.namespace else [])]

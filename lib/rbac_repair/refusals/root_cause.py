@@ -17,6 +17,7 @@ from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.causes import holdings, near_misses, own_role
 from rbac_repair.rbac.edits import NearMiss, Rank, grant_only, owner_of
 from rbac_repair.rbac.restore import CORE_NAMES
+from rbac_repair.rbac.subject_misses import OWN_ACCOUNT
 from rbac_repair.refusals.advice import GRANT
 from rbac_repair.refusals.mending import Mending
 from rbac_repair.refusals.refusal import Explanation
@@ -24,7 +25,6 @@ from rbac_repair.refusals.scene import Scene
 from rbac_repair.refusals.wording import command_last
 
 _MOST_MISSES = 3
-_OWN_ACCOUNT = "Give the workload its own account, name it in serviceAccountName, and bind a role to that."
 
 
 def with_root_cause(
@@ -43,7 +43,7 @@ def with_root_cause(
         shared = f"That is the account of every pod that names none{f', here {workloads}' if workloads else ''}."
         named = _with_misses(finding, misses, "")
         details = {"root_cause": "default-account", **named.details}
-        message, fix = joined(named.message, shared), _OWN_ACCOUNT
+        message, fix = joined(named.message, shared), OWN_ACCOUNT
         return Explanation(replace(named, message=message, fix=fix, details=details), needs)
     if misses and misses[0].elsewhere:
         return Explanation(_with_misses(finding, misses, ""), needs, settled=True)
