@@ -136,6 +136,13 @@ def test_neither_explain_nor_can_i_advises_a_change_that_reaches_further(objects
         assert reach in fix
 
 
+@pytest.mark.parametrize("user", ["system:node:n1", "system:anonymous"])
+def test_a_near_miss_advises_no_grant_to_a_node_or_an_anonymous_caller(user):
+    cluster = snapshot(binding(Subject("User", user), to="gone"))
+    answer = rbac_repair.can_i(cluster, "delete", "services", namespace="farm", subject=user)
+    assert {each.fix for each in answer.findings if each.code == "near-miss"} == {""}
+
+
 def test_a_suggested_kubectl_command_can_be_given_the_cluster():
     objects = [role(namespace="farm"), binding(to="milkng", kind="Role", namespace="farm")]
     (finding,) = rbac_repair.explain(message_of(ASKED[0].request(BOT)), cluster=snapshot(*objects)).findings

@@ -142,7 +142,7 @@ def _answer(judge: Judge, request: Request) -> list[Finding]:
                 Codes.NEAR_MISS,
                 "info",
                 miss.message,
-                miss.fix,
+                miss.fix if code == Codes.MISSING_PERMISSION else "",
                 details={"cause": miss.cause, "binding": str(miss.grant.binding), "role": str(miss.grant.role)},
             )
             for miss in ([] if veto else near_misses(Scene(judge).index, request)[:_MOST_MISSES])

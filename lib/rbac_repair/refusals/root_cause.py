@@ -35,7 +35,7 @@ def with_root_cause(
     misses = near_misses(scene.index, request)
     if caller.is_node:
         missing = [miss for miss in misses if miss.cause == "missing-role"]
-        return Explanation(_with_misses(finding, missing, finding.fix), needs)
+        return Explanation(replace(_with_misses(finding, missing, ""), fix=finding.fix), needs)
     if known := _known_cause(scene, finding, request, misses):
         return Explanation(known, needs, settled=True)
     if caller.is_default_account and not (misses and misses[0].rank <= Rank.LIKELY):
@@ -61,7 +61,9 @@ def with_root_cause(
     if misses[0].remedy:
         # The words must not advise an edit that was judged unfit to print.
         misses[0] = misses[0]._replace(fix=f"{grant_only(Permission.of(request))}." if needs else "")
-    return Explanation(_with_misses(finding, misses, finding.fix.removeprefix(GRANT).strip()), needs)
+    if finding.code == Codes.MISSING_PERMISSION:
+        own_fix = finding.fix.removeprefix(GRANT).strip()
+    return Explanation(_with_misses(finding, misses, own_fix), needs)
 
 
 def _mendable(scene: Scene, request: Request, misses: list[NearMiss]) -> Iterator[NearMiss]:
@@ -83,7 +85,8 @@ def _known_cause(scene: Scene, finding: Finding, request: Request, misses: list[
         return _caused(finding, admins.code, admins.message, admins.fix, object=admins.details["object"])
     is_typo = misses and misses[0].rank <= Rank.ORPHAN and (misses[0].remedy or misses[0].elsewhere)
     if not is_typo and (gaps := _gaps(scene, request)):
-        own = [miss for miss in misses if not miss.guess] or list(filter(None, [own_role(scene.index, request)]))
+        own = [miss for miss in misses if not miss.guess or miss.rank <= Rank.ORPHAN]
+        own = own or list(filter(None, [own_role(scene.index, request)]))
         return _for_component(scene, _with_misses(finding, own[:1], ""), gaps, own)
     return None
 
