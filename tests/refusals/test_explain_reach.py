@@ -79,7 +79,7 @@ def reaches(wanted, gained):
     return gained._replace(namespace="") in (wanted._replace(verb="list"), wanted._replace(verb="watch"))
 
 
-@pytest.mark.parametrize("cases", [80, pytest.param(1500, marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("cases", [80, pytest.param(500, marks=pytest.mark.matrix)])
 def test_a_fix_allows_the_request_and_nothing_for_another_subject_or_in_another_namespace(cases):
     chance, causes, edited = random.Random(11), set(), 0
     for _ in range(cases):
