@@ -38,7 +38,7 @@ KINDS = {
     "missing-role": Kind(
         Codes.MISSING_ROLE,
         "A binding refers to a role that does not exist ({roles}), which may or may not be the one that allows this.",
-        "Create the role or correct the binding; an API server that has just started may only need a moment.",
+        "An API server that has just started may only need a moment. If it is still refused, grant this request.",
         True,
     ),
     "bare-403": Kind(
@@ -52,6 +52,16 @@ KINDS = {
         "An audit event records a refusal, but its request cannot be read: the event is cut off or was edited.",
         "Paste the event as the API server wrote it.",
         True,
+    ),
+    "not-text": Kind(
+        Codes.MISSING_PERMISSION,
+        "The refusal holds bytes that are not UTF-8, so its names are unknown and no role is proposed.",
+        "Save the log as UTF-8, or as UTF-16 with a byte order mark, and explain it again.",
+    ),
+    "wrapped-name": Kind(
+        Codes.MISSING_PERMISSION,
+        "A line break in the user's name may or may not stand for a space, so no role is proposed.",
+        "Put the name on one line, and explain it again.",
     ),
     "websocket-403": Kind(
         Codes.MISSING_PERMISSION,
