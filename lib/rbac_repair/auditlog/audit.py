@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.auditlog.evidence import read_log
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import behind_writes, role_writes
 from rbac_repair.auditlog.tally import Selection
@@ -86,13 +87,14 @@ def audit(
     subjects = tuple(map(Subject.parse, [users] if isinstance(users, str) else users))
     if all_requests and not subjects:
         raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
-    selection = Selection(refusals=not all_requests, subjects=subjects, role_names=all_requests)
+    judge = Judge(cluster) if cluster else None
+    kept_names = None if exact else listed_names(judge.policy) if judge and not all_requests else frozenset[str]()
+    selection = Selection(refusals=not all_requests, subjects=subjects, kept_names=kept_names, role_names=all_requests)
     flags = None if logs else read_flags(flags_file)
     own = flags and flags.audit_log
     seconds = cluster.seconds_left * _SHARE_FOR_READING if own and cluster else math.inf
     reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
     log = read_log(reader, logs, flags) or reader.read(())
-    judge = Judge(cluster) if cluster else None
     found = triage(log.events, selection, judge.version if judge else "")
     propose = partial(propose_for_requests, allow_risky=allow_risky, exact=exact)
     if all_requests:
@@ -111,12 +113,10 @@ def audit(
 def triage(events: Mapping[AuditEvent, int], selection: Selection, version: str = "") -> Triage:
     found = Triage(Counter(), Counter())
     for event, count in events.items():
-        outcome = event.outcome
-        cases = [(event.request, outcome)]
-        if not selection.refusals:
-            # The caller needed its own permission to get as far as a kubelet.
-            passed = (*event.implied, event.request) if outcome in ("kubelet", "unclear") else event.implied
-            cases += [(request, "allowed") for request in passed]
+        passed = [] if selection.refusals else event.passed(version, exact=True)
+        cases = [(request, "allowed") for request in passed]
+        if event.outcome != "allowed" and not (passed and event.outcome == "admission"):
+            cases.append((event.request, event.outcome))
         for request, outcome in cases:
             if not selection.includes(request):
                 continue

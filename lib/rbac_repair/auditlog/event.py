@@ -14,7 +14,7 @@ from rbac_repair.auditlog.impersonation import constrained_checks, plain_checks
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.denial import request_of_message
-from rbac_repair.rbac.streaming import second_check
+from rbac_repair.rbac.streaming import needs_list, second_check
 from rbac_repair.rbac.urls import attributes_of
 
 Outcome = Literal["allowed", "denied", "admission", "escalation", "kubelet", "unclear"]
@@ -38,6 +38,20 @@ class AuditEvent(NamedTuple):
     """The plain impersonation that the server accepts in place of the constrained one among `implied`."""
     created: str = ""
     """The name of the role or binding that it made, if the selection asks for `role_names`."""
+
+    def checks(self, version: str = "", *, exact: bool = False) -> list[Request]:
+        """All that the authorizer must allow for this to happen again. With `exact`, only what it was asked."""
+        request = self.request
+        checks = [request, *self.implied]
+        if not exact and self.outcome != "denied" and needs_list(request.verb, request.subresource):
+            checks.append(replace(request, verb="list"))
+        if second := second_check(request, version):
+            checks.append(second)
+        return checks
+
+    def passed(self, version: str = "", *, exact: bool = False) -> list[Request]:
+        """Those of `checks` that RBAC allowed, even if admission or a kubelet then refused the request."""
+        return list(self.implied) if self.outcome in ("denied", "escalation") else self.checks(version, exact=exact)
 
 
 def event_of(entry: Entry) -> AuditEvent | None:

@@ -16,10 +16,11 @@ BATCH_KEYS = ("items", "events", "logEvents", "records", "entries", "results", "
 """The usual names of lists of events, which are read one by one however long they are."""
 _DEEPEST = 12
 _HOLDERS = (str, dict, list)
-_MARKS = ("auditID", "requestURI", "protoPayload")
+MARKS = ("auditID", "requestURI", "RequestUri", "protoPayload")
+"""Text with none of these holds no event."""
 
 # Azure's AKSAudit tables have one column for each field.
-_COLUMNS = {
+COLUMNS = {
     "verb": "Verb",
     "stage": "Stage",
     "stageTimestamp": "StageReceivedTime",
@@ -42,7 +43,7 @@ def entries_in(value: Any, depth: int = 0) -> Iterator[FullEntry | None]:
     if depth > _DEEPEST:
         return
     if isinstance(value, str):
-        if (start := value.find("{")) >= 0 and any(mark in value for mark in _MARKS):
+        if (start := value.find("{")) >= 0 and any(mark in value for mark in MARKS):
             parsed = _parsed(value[start:]) or _parsed(value[value.find('{"') :])
             yield from entries_in(parsed, depth + 1) if parsed else [None]
     elif isinstance(value, dict) and (native := _native(value)) is not None:
@@ -114,7 +115,7 @@ def _parsed(text: str) -> Any:
 
 def _from_columns(row: Mapping[str, Any]) -> Obj:
     """The `az` command and CSV give a nested column as JSON text, and an empty one as "None"."""
-    cells = {key: row[column] for key, column in _COLUMNS.items() if row.get(column) not in (None, "", "None")}
+    cells = {key: row[column] for key, column in COLUMNS.items() if row.get(column) not in (None, "", "None")}
     return {key: _parsed(cell) if isinstance(cell, str) and cell[0] == "{" else cell for key, cell in cells.items()}
 
 

@@ -98,12 +98,13 @@ class LogReader:
 
     def read_file(self, path: PathLike) -> Tally:
         tally, name, before = Tally(self.selection), display_name(path), self._bytes
-        with open_plain(path) as file:
-            if file and file.size > SPAN_BYTES and scanner_for(head := file.read(0, HEAD_BYTES)) is scan_lines:
-                tally.timeline.start = _digest(head)
+        with open_plain(path) as file, closing(read_chunks(path)) as stream, suppress(_OutOfTimeError):
+            head, chunks = peeked(self._watched(stream, name), HEAD_BYTES)
+            scan, tally.timeline.start = scanner_for(head), hashlib.sha256(head[:4096]).hexdigest()[:16]
+            if file and file.size > SPAN_BYTES and scan is scan_lines:
                 self._newest_first(file, name, tally)
             else:
-                self._from_start(path, name, tally)
+                scan(chunks, tally)
         # An export of no events is a pair of brackets, perhaps with a key.
         if not tally.recognised and (tally.skipped or self._bytes - before > 4096) and not self._late():
             raise InputError(f"{name} holds no audit event. {_FORMATS}")
@@ -112,12 +113,6 @@ class LogReader:
             message = f"{name} holds {tally.damaged} events that are cut off or corrupt."
             self._notes.append(Finding(Codes.INCOMPLETE, "warning", message, "Give an undamaged log."))
         return tally
-
-    def _from_start(self, path: PathLike, name: str, tally: Tally) -> None:
-        with closing(read_chunks(path)) as stream, suppress(_OutOfTimeError):
-            head, chunks = peeked(self._watched(stream, name), HEAD_BYTES)
-            tally.timeline.start = _digest(head)
-            scanner_for(head)(chunks, tally)
 
     def _watched(self, chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
         try:
@@ -141,6 +136,7 @@ class LogReader:
                     self._advance((span[1] - span[0]) * shares, name)
                 if self._late():
                     break
+            tally.settle()
             return tally
 
         with closing(in_parallel(work, shares)) as tallies:
@@ -170,10 +166,6 @@ class LogReader:
             )
         elif not total.recognised:
             yield Finding(Codes.INCOMPLETE, "warning", "The audit log is empty.", "Check the server's audit policy.")
-
-
-def _digest(head: bytes) -> str:
-    return hashlib.sha256(head[:4096]).hexdigest()[:16]
 
 
 def _files(path: PathLike) -> list[tuple[PathLike, bool]]:

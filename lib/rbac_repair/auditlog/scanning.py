@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import codecs
-import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 from ahocorasick_rs import BytesAhoCorasick
 
+from rbac_repair.auditlog.csv_export import Header, find_header
 from rbac_repair.auditlog.entry import OWN_LEASE, Entry, FullEntry
 from rbac_repair.auditlog.formats import entries_in
 from rbac_repair.auditlog.json_stream import BATCH, MAX_RECORD, json_records
@@ -38,18 +38,13 @@ _REFUSAL_WORDS = (b"Failure", b"orbid")
 _BODY = re.compile(rb',\s*"(?:request|response)Object"\s*:')
 _INDENTED = re.compile(rb'^[\[ \t]*[\[{][ \t]*\n\s*["{\[]|\A\s*\[\s*[{"]|\A\s*\{\s*"\w+"\s*:\s*\[\s*\n', re.MULTILINE)
 _YAML = re.compile(rb"^(?:insertId|protoPayload|auditID):\s", re.MULTILINE)
-_CSV_HEADER = re.compile(
-    rb'\A(?=[^\n{]{0,5000}\n)[^\n,;\t]*([,;\t])(?:[^\n]*[,;\t])??"?(?:@?message|log_s|_raw|RequestUri)"?(?:\1|\n)'
-    rb'|\A"?(?:@?message|log_s|_raw|RequestUri)"?([,;\t\n])'
-)
 
 
 def scanner_for(head: bytes) -> Scanner:
     """The scanner for a log that starts with `head`, which is HEAD_BYTES long unless the log is shorter."""
     start = head[:4096]
-    if header := _CSV_HEADER.match(start):
-        delimiter = (header[1] or header[2]).decode().replace("\n", ",")
-        return lambda chunks, tally: _scan_csv(chunks, tally, delimiter)
+    if header := find_header(head):
+        return partial(_scan_csv, header)
     if is_container_log(start):
         return lambda chunks, tally: scan_lines(rejoined(_blocks(chunks)), tally)
     if _YAML.search(start):
@@ -185,16 +180,10 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
     return (line.decode(errors="replace") for block in _blocks(chunks) for line in io.BytesIO(block))
 
 
-def _scan_csv(chunks: Iterable[bytes], tally: Tally, delimiter: str) -> None:
-    rows = csv.DictReader(_lines(chunks), delimiter=delimiter)
-    while True:
-        try:
-            if not _add_record(next(rows), tally):
-                tally.skipped += 1
-        except csv.Error:
+def _scan_csv(header: Header, chunks: Iterable[bytes], tally: Tally) -> None:
+    for row in header.rows(_lines(chunks)):
+        if not _add_record(row, tally):
             tally.skipped += 1
-        except StopIteration:
-            return
 
 
 def _scan_yaml(chunks: Iterable[bytes], tally: Tally) -> None:

@@ -12,13 +12,15 @@ import msgspec
 
 from rbac_repair.auditlog.entry import Entry, FullEntry
 from rbac_repair.auditlog.event import AuditEvent, event_of, succeeded
+from rbac_repair.auditlog.folding import fold
 from rbac_repair.auditlog.timeline import Renewals, Timeline
+from rbac_repair.model.permission import MOST_NAMES
 from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
 from rbac_repair.model.subject import Subject
 
-_BATCH = 100_000
-"""Below this a worker hands its entries back packed, so that those which several workers saw are interpreted once."""
+_BATCH = 50_000
+"""Equal entries are counted in their packed form, and taken apart only when there are so many distinct ones."""
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Entry).decode
 _SELECTOR = re.compile(r"[?&](fieldSelector=[^&]*)")
@@ -30,6 +32,8 @@ class Selection:
 
     refusals: bool = False
     subjects: tuple[Subject, ...] = ()
+    kept_names: frozenset[str] | None = None
+    """With the names that rules list, any others that a client uses many of are folded. None folds nothing."""
     role_names: bool = False
     """Whether to keep the names of created roles and bindings. Only objectRef has them, which is slower to read."""
 
@@ -64,8 +68,8 @@ class Tally:
         """Those of the skipped lines that were audit events."""
         self.timeline = Timeline()
         self._pending: Counter[bytes] = Counter()
-        self._started: Counter[AuditEvent] = Counter()
-        self._finished: Counter[AuditEvent] = Counter()
+        self._alike: dict[bytes, dict[bytes, int]] = {}
+        """Entries that differ only in a name, under the entry with that name folded. With many, only that is left."""
 
     def note_times(self, entries: Iterable[FullEntry]) -> None:
         spans = []
@@ -86,12 +90,8 @@ class Tally:
             if "?" in entry.uri:
                 entry.uri = _without_query(entry.uri)
         self._pending.update(map(_pack, entries))
-        self._bound_pending()
-
-    def _bound_pending(self) -> None:
-        # Equal entries are interpreted once. Some differ only in what does not count, such as a generated name.
-        if len(self._pending) > _BATCH + 2 * len(self._finished):
-            self._settle()
+        if len(self._pending) > _BATCH:
+            self.settle()
 
     def add_found(self, found: Iterable[FullEntry | None]) -> int:
         """Add the entries and count the malformed ones. Returns how many there were in all."""
@@ -102,33 +102,54 @@ class Tally:
         self.add(whole)
         return len(entries)
 
-    def _settle(self) -> None:
-        while self._pending:
-            packed, count = self._pending.popitem()
+    def settle(self) -> None:
+        kept_names, role_names = self.selection.kept_names, self.selection.role_names
+        for packed, count in self._pending.items():
             entry = _unpack(packed)
-            if not self.selection.role_names:
+            if entry.created and not role_names:
                 entry.created = ""
-            if (event := event_of(entry)) and self.selection.keeps(event):
-                counts = self._started if entry.stage == "ResponseStarted" else self._finished
-                counts[event] = counts.get(event, 0) + count
+                packed = _pack(entry)
+            self._count(_pack(entry) if kept_names is not None and fold(entry, kept_names) else packed, packed, count)
+        self._pending.clear()
+
+    def _count(self, folded: bytes, packed: bytes, count: int) -> None:
+        """The outcome is the same in whatever order the entries come."""
+        alike = self._alike.get(folded)
+        if alike is None:
+            self._alike[folded] = {packed: count}
+        elif folded in alike:
+            alike[folded] += count
+        else:
+            alike[packed] = alike.get(packed, 0) + count
+            if len(alike) > MOST_NAMES or packed == folded:
+                self._alike[folded] = {folded: sum(alike.values())}
 
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
         self.skipped += other.skipped
         self.damaged += other.damaged
         self.timeline.merge(other.timeline)
-        self._started.update(other._started)
-        self._finished.update(other._finished)
-        self._pending.update(other._pending)
-        self._bound_pending()
+        other.settle()
+        if not self._alike:
+            self._alike = other._alike
+            return
+        for folded, alike in other._alike.items():
+            for packed, count in alike.items():
+                self._count(folded, packed, count)
 
     def events(self) -> Counter[AuditEvent]:
         """How often each happened. A watch is logged when it starts and when it ends, and counts once."""
-        self._settle()
-        events = self._finished.copy()
-        for event, count in self._started.items():
-            events[event] = max(count, events[event])
-        return events
+        self.settle()
+        started, finished = Counter[AuditEvent](), Counter[AuditEvent]()
+        for alike in self._alike.values():
+            for packed, count in alike.items():
+                entry = _unpack(packed)
+                if (event := event_of(entry)) and self.selection.keeps(event):
+                    counts = started if entry.stage == "ResponseStarted" else finished
+                    counts[event] = counts.get(event, 0) + count
+        for event, count in started.items():
+            finished[event] = max(count, finished[event])
+        return finished
 
 
 def _without_query(uri: str) -> str:

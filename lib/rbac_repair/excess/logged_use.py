@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from rbac_repair.auditlog.coverage import Gap
 from rbac_repair.auditlog.evidence import Evidence, read_log
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import Log, LogReader
+from rbac_repair.auditlog.tally import Selection
 from rbac_repair.excess.audit_policy import AuditPolicy, parse_audit_policy
 from rbac_repair.excess.unused import unused_findings
 from rbac_repair.files.disk import PathLike, display_name, read_text
@@ -31,7 +33,8 @@ def logged_use(
     flags = read_flags(flags_file)
     file = audit_policy or (flags and flags.audit_policy)
     logging = parse_audit_policy(read_text(file), display_name(file)) if file else None
-    reader = LogReader(seconds=judge.source.seconds_left * _SHARE_FOR_READING, workers=workers, progress=progress)
+    selection = Selection(kept_names=listed_names(judge.policy))
+    reader = LogReader(selection, judge.source.seconds_left * _SHARE_FOR_READING, workers, progress)
     log = read_log(reader, logs, flags) or reader.read(())
     progress(f"Judging {len(log.events):,} distinct requests")
     return log, [*_unused(judge, Evidence(judge.source, log), logging), *log.findings]

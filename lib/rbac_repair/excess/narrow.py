@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rbac_repair.auditlog.coverage import MIN_SPAN
 from rbac_repair.auditlog.evidence import Evidence, Paths, read_log
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import role_writes
 from rbac_repair.auditlog.tally import Selection
@@ -104,7 +105,8 @@ def narrow(
     wide = seen.policy.objects.get(ref) or removed_by(store.backup, ref)
     if wide is None:
         return _gone_already(cluster, seen.policy, ref, dry_run)
-    reader = LogReader(Selection(role_names=True), cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
+    selection = Selection(kept_names=None if exact else listed_names(seen.policy), role_names=True)
+    reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
     evidence = Evidence(cluster, _read(reader, audit_log, flags, ref))
     seen = replace(seen, mode=observe_mode(cluster, flags, rounds=ROUNDS_BEFORE_REMOVAL))
     progress(f"Judging {len(evidence.log.events):,} distinct requests")

@@ -24,7 +24,6 @@ from rbac_repair.model.subject import MASTERS, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.node_graph import Link
 from rbac_repair.rbac.policy import Policy
-from rbac_repair.rbac.streaming import second_check
 from rbac_repair.reconcile.observe import Observation
 from rbac_repair.reset.replacements import given_by
 
@@ -56,10 +55,10 @@ def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEven
     found: set[Request] = set()
     linked: dict[Request, Link] = {}
     for event in events:
-        for request in _passed(event, seen.version, exact):
+        for request in event.passed(seen.version, exact=exact):
             if MASTERS in request.groups or not only.allows(request):
                 continue
-            answer = seen.mode.node is not False and seen.judge.node.answer(request, event.on_node)
+            answer = seen.mode.node is not False and seen.judge.node.answer_logged(request, event.on_node)
             if isinstance(answer, Link):
                 linked[request] = answer
             elif not answer:
@@ -150,17 +149,3 @@ def _verbs_by_subject(events: Iterable[AuditEvent]) -> dict[Subject, set[str]]:
         for subject in (Subject.of_user(user), *(Subject("Group", name) for name in groups)):
             verbs[subject].add(verb)
     return dict(verbs)
-
-
-def _passed(event: AuditEvent, version: str, exact: bool) -> Iterator[Request]:
-    """What the authorizer allowed. A request that was refused when it was made did not go through the binding."""
-    yield from event.implied
-    if event.outcome in ("denied", "escalation"):
-        return
-    request = event.request
-    yield request
-    if second := second_check(request, version):
-        yield second
-    # The list of an informer is older than the log, and the binding may give it where another gives the watch.
-    if request.verb == "watch" and not (exact or request.subresource):
-        yield replace(request, verb="list")

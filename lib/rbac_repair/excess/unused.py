@@ -22,6 +22,7 @@ from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.policy import Grant, Policy
 from rbac_repair.rbac.risk import risk_of
+from rbac_repair.rbac.streaming import needs_list
 
 _GIVE_THE_POLICY = suggest("To tell idle from unlogged, add {}.", audit_policy=True)
 
@@ -78,8 +79,9 @@ def _of_binding(
 
 
 def _unseen(given: set[Permission], used: set[Permission]) -> set[Permission]:
-    # A controller lists once and then only watches, so its list may be older than the log.
-    needed = used | {each._replace(verb="list") for each in used if each.verb == "watch"}
+    needed = used | {
+        each._replace(verb="list") for each in used if needs_list(each.verb, each.resource.partition("/")[2])
+    }
     kinds = {each[:3] for each in needed}
     return {
         each

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.request import Request
 from rbac_repair.rbac.policy import Grant, Policy, rule_allows
-from rbac_repair.rbac.streaming import second_check
 
 
 def usage(policy: Policy, events: Mapping[AuditEvent, int]) -> dict[Grant, Counter[Request]]:
@@ -19,16 +18,10 @@ def usage(policy: Policy, events: Mapping[AuditEvent, int]) -> dict[Grant, Count
     """
     used: dict[Grant, Counter[Request]] = defaultdict(Counter)
     for event, times in events.items():
-        for request in _asked(event):
+        # A request that was refused then and is allowed now is wanted, so it counts too.
+        for request in dict.fromkeys([*event.checks(exact=True), *event.fallback]):
             permission = Permission.of(request)
             for grant in policy.grants_to(request.user, request.groups, request.namespace):
                 if any(rule_allows(rule, permission) for rule in policy.rules(grant.role)):
                     used[grant][request] += times
     return dict(used)
-
-
-def _asked(event: AuditEvent) -> Iterator[Request]:
-    """A request that was refused then and is allowed now is wanted, so it counts too."""
-    yield from dict.fromkeys(
-        filter(None, (event.request, *event.implied, *event.fallback, second_check(event.request)))
-    )

@@ -11,6 +11,10 @@ from rbac_repair.model.subject import Subject
 
 Rule = dict[str, Any]
 
+MANY = "*"
+"""In a request from a log, it stands for more than MOST_NAMES names, none of which a rule lists."""
+MOST_NAMES = 10
+
 
 class Permission(NamedTuple):
     """One verb on one resource or path.

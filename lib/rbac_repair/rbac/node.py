@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE
-from rbac_repair.model.permission import Permission
+from rbac_repair.model.permission import MANY, Permission
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import NODE_PREFIX, NODES, Subject
 from rbac_repair.model.version import Version
@@ -62,6 +62,15 @@ class NodeAuthorizer:
             for namespace in ("", "kube-node-lease")
         )
         return any(self.answer(replace(each.request(kubelet), groups=(NODES,)), node) for each in own)
+
+    def answer_logged(self, request: Request, on_node: str) -> Answer:
+        """Folded names follow pods that come and go, so today's links say nothing of them.
+
+        A kubelet watches its Secrets and ConfigMaps. Whatever gets many of them may only be borrowing its name.
+        """
+        answer = self.answer(request, on_node)
+        borrowed = request.verb == "get" and request.resource in ("secrets", "configmaps")
+        return bool(answer) if request.name == MANY and not borrowed else answer
 
     def answer(self, request: Request, on_node: str = "") -> Answer:
         """`on_node` is the node that the request's field selector names."""

@@ -167,6 +167,8 @@ def role_name(subject: Subject, permissions: Iterable[Permission]) -> str:
 
 def _omission(subject: Subject, permission: Permission, allow_risky: bool) -> tuple[str, str] | None:
     """Why the need is left out, and what to do."""
+    if "\ufffd" in "".join((*subject, *permission)):
+        return "a name in it is not valid UTF-8", "Save the log as UTF-8."
     if subject.is_everyone or not subject.name:
         return "it would go to anonymous or unidentified callers", "Give the client credentials of its own."
     if subject.is_node:

@@ -1,4 +1,4 @@
-"""Exec, attach and port-forward over WebSocket, which from 1.35 are authorized as `get` and then as `create`."""
+"""What a stream takes beyond the one request for it that a log shows."""
 
 from __future__ import annotations
 
@@ -8,8 +8,13 @@ from rbac_repair.model.request import Request
 from rbac_repair.model.version import Version
 
 
+def needs_list(verb: str, subresource: str) -> bool:
+    """A watch is renewed for weeks after its list has left the log, and its client lists again at its next restart."""
+    return verb == "watch" and not subresource
+
+
 def second_check(request: Request, version: str = "") -> Request | None:
-    """What else the server asks before it opens the stream. An unknown version is taken to ask."""
+    """From 1.35, exec, attach and port-forward over WebSocket take `create` too. So they do in an unknown version."""
     opens = request.subresource in ("exec", "attach", "portforward") and request.verb == "get"
     if not opens or (request.group, request.resource) != ("", "pods"):
         return None

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
-from rbac_repair.model.permission import Need, Permission
+from rbac_repair.model.permission import MANY, MOST_NAMES, Need, Permission
 from rbac_repair.model.report import Cause, Finding
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
+from rbac_repair.rbac.streaming import needs_list
 
-MOST_NAMES = 10
 # With any other verb, such as bind or impersonate, the name is the whole point of the rule.
 _OBJECT_VERBS = frozenset({"get", "list", "watch", "create", "update", "patch", "delete"})
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
@@ -25,6 +25,7 @@ _GENERATED = re.compile(
     | -{_RANDOM}{{8,10}}-?{_RANDOM}{{5}}$  # both, also where the name was cut to length
     | [0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}  # a UID
     | [-.](?=[a-f]*[0-9])[0-9a-f]{{8,}}$  # a digest or a time, as for Events and a CronJob's Jobs
+    | sha(?:256|512)[-~:.] | (?=[\w+]*\d)(?<![\w+])[\w+]{{32,}}$  # a digest in any alphabet
     | ^sh\.helm\.release\.v1\..+\.v[0-9]+$
     """,
     re.VERBOSE,
@@ -96,6 +97,8 @@ def _why_unpinned(permission: Permission, names: int) -> str:
     lasting = not permission.group and permission.resource.partition("/")[0] in ("nodes", "namespaces")
     if not permission.name or (lasting and permission.namespace):
         return ""
+    if permission.name == MANY:
+        return _MANY_NAMES
     if not lasting and _GENERATED.search(permission.name):
         return _NAMES_CHANGE
     return _MANY_NAMES if names > MOST_NAMES else ""
@@ -103,11 +106,9 @@ def _why_unpinned(permission: Permission, names: int) -> str:
 
 def _twin(subject: Subject, permission: Permission, watches: bool) -> Step | None:
     """An informer lists and then watches, and a log may hold either without the other."""
-    if "/" in permission.resource:
-        return None
-    if permission.verb == "watch":
+    if needs_list(permission.verb, permission.resource.partition("/")[2]):
         return Step(subject, permission._replace(verb="list"), _RELISTS)
     is_controller = watches or subject.user.startswith("system:")
-    if permission.verb == "list" and is_controller:
+    if permission.verb == "list" and is_controller and "/" not in permission.resource:
         return Step(subject, permission._replace(verb="watch"), _WATCHES)
     return None

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from rbac_repair.auditlog.coverage import DAY, MIN_SPAN, Gap
 from rbac_repair.auditlog.evidence import read_log_if_any
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import LogReader
+from rbac_repair.auditlog.tally import Selection
 from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.components.unbound import unknown_workload_finding
 from rbac_repair.files.disk import PathLike
@@ -154,7 +156,8 @@ def _traffic(observation: Observation, logs: Logs) -> Traffic:
     if not logs.given and (logs.shared or (own and observation.mode.switched)):
         traffic = shared_traffic(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
     else:
-        reader = LogReader(seconds=seconds, workers=logs.workers, progress=logs.progress)
+        selection = Selection(kept_names=None if logs.exact else listed_names(observation.effective))
+        reader = LogReader(selection, seconds, logs.workers, logs.progress)
         traffic = traffic_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
     if not traffic.log.spans and not traffic.gaps:
         traffic.gaps.append(_NO_LOG)

@@ -21,7 +21,6 @@ from rbac_repair.rbac.node import node_name
 from rbac_repair.rbac.node_graph import Link
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.proposal import propose_for_requests, refusal_code
-from rbac_repair.rbac.streaming import second_check
 from rbac_repair.rbac.unlogged_checks import ADMISSION, CERTIFICATES, WRITES
 from rbac_repair.rbac.unrecorded import Unrecorded
 from rbac_repair.reconcile.hazards import kubelet_name_finding
@@ -140,18 +139,11 @@ def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *
     return verdicts
 
 
-def checks_of(event: AuditEvent, observation: Observation, *, exact: bool = False) -> Iterator[Request]:
-    """All that the authorizer must allow for the event to happen again."""
-    policy = observation.effective
-    yield event.request
-    # A watch is renewed for weeks after its list has rotated out of the log, and lists again at its next restart.
-    if event.request.verb == "watch" and event.outcome != "denied" and not exact:
-        yield replace(event.request, verb="list")
-    if second := second_check(event.request, observation.version):
-        yield second
-    # AlwaysAllow passes the constrained check first, and so logs it for a caller who holds only the plain verb.
-    plain = event.fallback and all(map(policy.allows, event.fallback))
-    yield from (each for each in event.implied if not (plain and each.verb.startswith("impersonate")))
+def checks_of(event: AuditEvent, observation: Observation, *, exact: bool = False) -> list[Request]:
+    """AlwaysAllow logs the check of constrained impersonation even for a caller who holds only the plain verb."""
+    checks = event.checks(observation.version, exact=exact)
+    plain = event.fallback and all(map(observation.effective.allows, event.fallback))
+    return [each for each in checks if not each.verb.startswith("impersonate")] if plain else checks
 
 
 def _unlogged_check(policy: Policy, request: Request, admission: AdmissionChecks) -> Doubt | None:

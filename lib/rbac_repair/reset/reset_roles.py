@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rbac_repair.auditlog.evidence import Evidence, Paths, read_log_if_any
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import Log, LogReader
+from rbac_repair.auditlog.tally import Selection
 from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.cluster.probes import observe_mode
 from rbac_repair.cluster.reading import read_policy
@@ -151,7 +153,8 @@ def _with_those_affected(
     at_most = effects(seen.policy, simulate(seen.policy, reset.rehearse(seen.policy).writes))
     log = Log(Counter(), [])
     if audit_log or any(effect.lost for effect in at_most):
-        reader = LogReader(seconds=cluster.seconds_left * _SHARE_FOR_READING, progress=progress)
+        selection = Selection(kept_names=listed_names(seen.policy, seen.defaults.policy))
+        reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, progress=progress)
         log = read_log_if_any(reader, audit_log, seen.flags)
         log.findings.extend([] if log.spans or log.findings else [_NO_LOG])
     evidence = Evidence(cluster, log)

@@ -75,8 +75,8 @@ class Judge:
         return MASTERS in request.groups or self.policy.allows(request) or self.node_allows(request)
 
     def answer(self, request: Request, on_node: str = "") -> Answer:
-        """Under RBAC with Node. For many requests: the links that their answers name can then be read at once."""
-        return MASTERS in request.groups or self.policy.allows(request) or self.node.answer(request, on_node)
+        """Under RBAC with Node. For the requests of a log: the links that their answers name can then be read at once."""
+        return MASTERS in request.groups or self.policy.allows(request) or self.node.answer_logged(request, on_node)
 
     def node_allows(self, request: Request) -> bool:
         if not node_name(request) or self.mode.node is False:
