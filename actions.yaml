@@ -18,6 +18,12 @@ check:
       type: [boolean, string]
       default: false
       description: File what the forecast finds as requests to approve. Run it on the leader.
+    min-span:
+      type: [string, number]
+      description: The least time that the audit log must cover, as in 24h. 0 waives its length, but not its age.
+    despite: &despite
+      type: string
+      description: Go on past the stops with these codes, separated by commas, in this run.
     verbose: &verbose
       type: [boolean, string]
       default: false
@@ -65,11 +71,13 @@ reset-roles:
       type: string
       default: ""
       description: The default roles and bindings of an untouched cluster of this version, as YAML.
+    despite: *despite
     verbose: *verbose
   additionalProperties: false
 undo:
   description: |
-    Revert what the last reset-roles or narrow changed in roles and bindings that are not ours. Run it on the leader.
+    Revert what reset-roles or narrow changed in roles and bindings that are not ours.
+    Each undo steps back one run. Run it on the leader.
 
     juju run rbac-repair/leader undo dry-run=true
   params:
@@ -81,6 +89,7 @@ undo:
       type: [boolean, string]
       default: false
       description: Continue even if it restores unsafe access or breaks a component.
+    despite: *despite
     verbose: *verbose
   additionalProperties: false
 uninstall:
@@ -90,6 +99,7 @@ uninstall:
     juju run rbac-repair/leader uninstall dry-run=true
   params:
     dry-run: *dry-run
+    despite: *despite
     verbose: *verbose
   additionalProperties: false
 explain:
@@ -250,6 +260,7 @@ approve:
       type: string
       description: The reason, and who decided. Juju does not tell a charm who runs an action.
     allow-risky: *allow-risky
+    despite: *despite
     dry-run: *dry-run
     verbose: *verbose
   additionalProperties: false
@@ -297,6 +308,7 @@ grant:
       default: false
       description: List the current grants, and make none.
     allow-risky: *allow-risky
+    despite: *despite
     dry-run: *dry-run
     verbose: *verbose
   additionalProperties: false
@@ -342,6 +354,7 @@ narrow:
       default: false
       description: Go on although the requests that get no role will be refused.
     exact: *exact
+    despite: *despite
     dry-run: *dry-run
     verbose: *verbose
   required: [binding]
@@ -366,5 +379,6 @@ diff:
       type: [boolean, string]
       default: false
       description: Check the losses against the audit log of this unit's API server.
+    despite: *despite
     verbose: *verbose
   additionalProperties: false

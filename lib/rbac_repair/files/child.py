@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import signal
@@ -51,9 +52,9 @@ class Child:
         if self._signal:
             self._process.send_signal(self._signal)
 
-    def linger(self, grace: float) -> None:
-        """Return when the command has ended, or has outlived a signal by `grace` seconds."""
-        while self._process and self._process.poll() is None:
+    def linger(self, grace: float, until: float = math.inf) -> None:
+        """Return when the command has ended or outlived a signal by `grace` seconds, or at the Unix time `until`."""
+        while self._process and self._process.poll() is None and time.time() < until:
             if self._signal and time.monotonic() - self._signalled_at > grace:
                 return
             time.sleep(0.02)

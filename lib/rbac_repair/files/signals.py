@@ -41,6 +41,38 @@ def uninterrupted() -> Iterator[None]:
 
 
 @contextmanager
+def guarded(roll_back: Callable[[], object]) -> Iterator[None]:
+    """Call `roll_back` if a signal or a fault ends the block. No further signal cuts that short."""
+    pending = [roll_back]
+    with interruptible():
+        try:
+            try:
+                yield
+            except BaseException:
+                _finish(pending)
+                raise
+        except KeyboardInterrupt:
+            # The one signal that raises may have come just after a fault, and before signals were held.
+            _finish(pending)
+            raise
+
+
+def _finish(pending: list[Callable[[], object]]) -> None:
+    """A step that fails has something to say, so its error wins over the KeyboardInterrupt of a held signal."""
+    failure = None
+    try:
+        with uninterrupted():
+            try:
+                while pending:
+                    pending.pop()()
+            except Exception as error:
+                failure = error
+    finally:
+        if failure:
+            raise failure
+
+
+@contextmanager
 def _handled(handler: Callable[[int, object], None], replaces: Callable[[object], bool]) -> Iterator[None]:
     # Python lets only the main thread set handlers.
     numbers = _ENDING if threading.current_thread() is threading.main_thread() else []
