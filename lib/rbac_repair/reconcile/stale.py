@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from rbac_repair.components.installation import Installation, Survey
 from rbac_repair.components.ownership import other_callers_components
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import joined, kubectl, suggest
 from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref, is_ours, role_of, subjects_of
 from rbac_repair.model.permission import expand, to_rules, uncovered
 from rbac_repair.model.plan import Write, in_safe_order
@@ -18,6 +17,7 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.defaults import restored
 from rbac_repair.rbac.policy import Policy
+from rbac_repair.rbac.risk import risk_of
 
 
 def plan_prune(
@@ -41,32 +41,44 @@ def plan_prune(
 
 
 def unpruned_findings(policy: Policy, defined: Collection[str], running: Collection[Subject]) -> list[Finding]:
-    """Roles of templates that these settings lack, where no workload uses them. They may be staged, or left over."""
+    """Roles of templates that these settings lack. Nothing shows whether those are removed, or another caller's."""
     by_components: dict[str, list[Obj]] = defaultdict(list)
     for obj in policy.objects.values():
         if is_ours(obj, "component") and (names := other_callers_components(obj, defined)):
             by_components[first_few(names)].append(obj)
-    return [
-        Finding(
-            Codes.KEPT,
-            "info",
-            f"The roles for {components} are kept: no workload uses them, but these settings lack that template, so"
-            " another caller may have staged them.",
-            f"If they are left over, run: {_deletion(sorted(map(Ref.of, objects)))}",
+    return [_unjudged(policy, components, objects, running) for components, objects in sorted(by_components.items())]
+
+
+def _unjudged(policy: Policy, components: str, objects: list[Obj], running: Collection[Subject]) -> Finding:
+    bindings = [obj for obj in objects if obj["kind"] in BINDING_KINDS]
+    subjects = sorted({subject for obj in bindings for subject in subjects_of(obj)})
+    held = {each for obj in bindings for each in expand(policy.rules(role_of(obj)), Ref.of(obj).namespace)}
+    # What is risky comes first, since only a few are named.
+    listed = first_few(sorted(held, key=lambda each: (not risk_of(each), each)))
+    access = f"They let {first_few(subjects)} {listed}." if held and subjects else ""
+    refs = sorted(map(Ref.of, objects))
+    if any(subject in running for subject in subjects):
+        message = f"The roles for {components} are in force and were not checked: these settings lack that template."
+        fix = joined(
+            "To have them checked, add the template.", _deletion("If its workload no longer needs them, run: {}", refs)
         )
-        for components, objects in sorted(by_components.items())
-        if not any(subject in running for obj in objects for subject in subjects_of(obj))
-    ]
+        return Finding(Codes.INCOMPLETE, "warning", joined(message, access), fix)
+    message = (
+        f"The roles for {components} are kept: no workload uses them, but these settings lack that template, so"
+        " another caller may have staged them."
+    )
+    return Finding(Codes.KEPT, "warning", joined(message, access), _deletion("If they are left over, run: {}", refs))
 
 
-def _deletion(refs: list[Ref]) -> str:
+def _deletion(template: str, refs: list[Ref]) -> str:
+    """One command for each namespace."""
     by_namespace: dict[str, list[str]] = defaultdict(list)
     for ref in refs:
         by_namespace[ref.namespace].append(f"{ref.kind.lower()}/{ref.name}")
-    return " && ".join(
-        shlex.join(["kubectl", "delete", *(["-n", namespace] if namespace else []), *names])
-        for namespace, names in by_namespace.items()
-    )
+    # kubectl ignores the namespace for what is cluster-wide, so those objects join the first command.
+    wide = by_namespace.pop("", [])
+    first, *rest = [["-n", namespace, *names] for namespace, names in by_namespace.items()] or [[]]
+    return joined(kubectl(template, "delete", *first, *wide), *(kubectl("&& {}", "delete", *each) for each in rest))
 
 
 def stale_findings(policy: Policy, survey: Survey, accounts: Mapping[Subject, Ref]) -> list[Finding]:
@@ -80,7 +92,7 @@ def stale_findings(policy: Policy, survey: Survey, accounts: Mapping[Subject, Re
         fix = "Do not prune: a component that these settings do not cover may depend on it."
     else:
         fix = suggest("If that is for good, run: {}", "reset-roles", prune=True)
-    return [
+    stale = [
         Finding(
             Codes.STALE,
             "warning",
@@ -89,6 +101,7 @@ def stale_findings(policy: Policy, survey: Survey, accounts: Mapping[Subject, Re
         )
         for write in writes
     ]
+    return [*stale, *unpruned_findings(policy, survey.defined, accounts)]
 
 
 def _within(obj: Obj, template: Obj | None) -> Obj | None:
