@@ -104,7 +104,7 @@ class PermissionsProvider(ops.Object):
         self.framework.observe(charm.on.update_status, self._on_update_status)
 
     def serve(self, cluster: Cluster) -> Report:
-        """On the leader: file and answer each need, and revoke what was granted for relations that have gone."""
+        """On the leader: file and answer each need, and revoke what no relation asks for any more."""
         from rbac_repair.grants.answering import answer_needs
 
         relations = {

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 
 import rbac_repair
+from access_scenes import grant_objects, namespace
 from rbac_repair import InputError
 from rbac_repair.grants.answering import answer_needs
 from rbac_repair.grants.need import PermissionNeed, documents_of, permissions_of, read_answer, read_need
 from rbac_repair.grants.queue import Queue
 from rbac_repair.grants.requester import Requester
-from scenes import role, run
+from scenes import binding, role, run, user
 from stored_fuzz import mangled
 
 STORED = json.loads((Path(__file__).parents[1] / "fixtures/formats/relation-v1.json").read_text())
@@ -145,3 +146,61 @@ def test_a_need_with_manifests_is_granted_what_installs_them(plane):
     assert run(rbac_repair.approve, plane, request_id=answer.request, allow_risky=True).ok
     assert serve(plane, needs)[SHOP].state == "granted"
     assert run(rbac_repair.preflight, plane, kubeconfig=plane.kubeconfig_for("jo"), manifests=manifest).ok
+
+
+def approved(plane, text, requester=SHOP):
+    answer = serve(plane, {requester: text})[requester]
+    assert run(rbac_repair.approve, plane, request_id=answer.request, allow_risky=True).ok
+
+
+def test_an_answer_is_the_same_whatever_objects_the_cluster_holds(plane):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "payroll", "namespace": "hr"}}
+    probes = [
+        [secret],
+        [binding("ops", "view", user("ann"))],
+        [binding("mine", "hidden", user("ann"))],
+        [namespace("hr")],
+    ]
+    needs = {Requester("spy", PROVIDER, n): need(manifests=json.dumps(each)) for n, each in enumerate(probes)}
+
+    def answers():
+        return [answer.text() for answer in serve(plane, needs).values()]
+
+    without = answers()
+    assert all('"state":"pending"' in text for text in without)
+    plane.apply(namespace("hr"), secret, binding("ops", "cluster-admin", user("ann")), role("hidden"))
+    assert answers() == without
+
+
+def test_what_a_need_no_longer_asks_for_is_revoked(plane):
+    def holds(*questions):
+        return [plane.allowed("jo", verb, resource, name=name) for verb, resource, name in questions]
+
+    approved(plane, need(rule("list", resource="secrets"), rule("get", "list")))
+    shrunk = need(rule("list"), rule("get", resourceNames=["web"]))
+    answers = serve(plane, {BLOG: need(rule("list", resource="secrets")), SHOP: shrunk})
+    assert holds(("list", "secrets", ""), ("get", "pods", "other")) == [False, False]
+    assert holds(("list", "pods", ""), ("get", "pods", "web")) == [True, True]
+    assert (answers[SHOP].state, answers[BLOG].state) == ("granted", "pending")
+    serve(plane, {SHOP: shrunk})
+    mark = plane.mark()
+    serve(plane, {SHOP: shrunk})
+    assert plane.writes_since(mark) == []
+
+    assert serve(plane, {SHOP: need(rule("list"), namespace="default")})[SHOP].lacking == ("list pods in default",)
+    assert grant_objects(plane) == {}
+
+
+@pytest.mark.parametrize("later", ["", need(rule("list"), subject="sam")], ids=["no need", "another subject"])
+def test_a_grant_ends_with_its_need_or_its_subject(plane, later):
+    approved(plane, need(rule("list")))
+    serve(plane, {SHOP: later})
+    assert grant_objects(plane) == {}
+
+
+def test_an_object_that_leaves_the_manifests_takes_its_permissions_along(plane):
+    settings, key = ({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}} for kind in ("ConfigMap", "Secret"))
+    approved(plane, need(manifests=json.dumps([settings, key])))
+    plane.kubectl("create", "configmap", "a", "-n", "default")
+    assert serve(plane, {SHOP: need(manifests=json.dumps([settings]))})[SHOP].state == "granted"
+    assert not plane.allowed("jo", "get", "secrets", name="a", namespace="default")

@@ -1,9 +1,11 @@
-"""Keep one request in the queue for what each related application lacks, and end the grants of those that left."""
+"""Keep one request in the queue for what each related application lacks, and end what it no longer asks for."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
 
 from rbac_repair.cluster.reading import read_policy
 from rbac_repair.grants.filing import read_queue
@@ -22,9 +24,11 @@ from rbac_repair.grants.queue import Queue, is_allowed
 from rbac_repair.grants.request_record import PermissionRequest, is_grantable
 from rbac_repair.grants.requester import Requester
 from rbac_repair.grants.revoke import remove
-from rbac_repair.manifests.preflight import find_missing
+from rbac_repair.grants.trimming import place_of, plan_trimming
+from rbac_repair.manifests.preflight import BlindInstall
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import ConflictError, InputError
+from rbac_repair.model.kinds import Kinds
 from rbac_repair.model.objects import RBAC_KINDS, Obj, is_ours, our_selector
 from rbac_repair.model.permission import Permission, minimal
 from rbac_repair.model.plan import Write
@@ -32,11 +36,22 @@ from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.stored import clipped, now, record_text
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.policy import Policy
+from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.recorded import kinds_of
 from rbac_repair.sources.writing import Writer
 
 _MOST_LISTED = 100
 _LONGEST_TEXT = 500
+
+
+class _Asked(NamedTuple):
+    """A need as it was understood."""
+
+    need: PermissionNeed
+    subject: Subject
+    rules: set[Permission]
+    install: BlindInstall | None
 
 
 def answer_needs(
@@ -44,6 +59,7 @@ def answer_needs(
 ) -> tuple[Report, dict[Requester, PermissionAnswer | None]]:
     """`needs` has the text of each relation, which may be empty. Nothing is granted.
 
+    A relation's grants lose what its need no longer asks for. Those of a need that cannot be read stay as they are.
     If they are `complete`, the provider's other relations have gone, and so do their requests and grants. A need that
     could not be judged has a finding in place of an answer.
     """
@@ -53,17 +69,55 @@ def answer_needs(
     if complete:
         findings += _end_departed(writer, queue, provider, {each.relation for each in needs})
     policy = read_policy(cluster) if needs else Policy.from_objects([])
-    answers: dict[Requester, PermissionAnswer | None] = {}
+    read = cache(partial(_read, cache(partial(kinds_of, cluster))))
     # Short needs first, so that they are answered even if a long one uses up the time.
-    for requester, text in sorted(needs.items(), key=lambda item: len(item[1])):
+    ordered = sorted(needs.items(), key=lambda item: len(item[1]))
+    granted = [(_requester_of(obj), obj) for obj in policy.objects.values() if is_ours(obj, "grant")]
+    earlier = len(writer.done)
+    for requester, text in ordered:
+        objects = [obj for holder, obj in granted if holder == requester]
+        # A unit that may be leaving cannot count on what it sees of a relation.
+        if objects and (text or complete):
+            findings += _trim(writer, requester, objects, partial(read, text) if text else None)
+    # Two applications may name one subject, so every answer waits for all the trimming.
+    judge = Judge(cluster, stored=read_policy(cluster) if writer.done[earlier:] else policy)
+    answers: dict[Requester, PermissionAnswer | None] = {}
+    for requester, text in ordered:
         try:
-            answers[requester], request = _judged(cluster, policy, queue, requester, text) if text else (None, None)
+            answers[requester], request = (
+                _judged(judge, queue, requester, partial(read, text)) if text else (None, None)
+            )
             _keep_only(writer, queue, requester, request)
         except Exception as error:  # One application's data must not cost another its answer.
             answers.pop(requester, None)
             message = f"The need of {requester} was not answered. {clipped(str(error), _LONGEST_TEXT)}"
             findings.append(Finding(Codes.NOT_FILED, "error", message))
     return Report(findings=tuple(findings), changes=writer.changes), answers
+
+
+def _read(served: Callable[[], Kinds], text: str) -> _Asked:
+    need = read_need(text)
+    rules = permissions_of(need)
+    install = BlindInstall.of(documents_of(need), need.namespace, served()) if need.manifests.strip() else None
+    return _Asked(need, Subject.parse(need.subject), rules, install)
+
+
+def _trim(writer: Writer, requester: Requester, objects: list[Obj], read: Callable[[], _Asked] | None) -> list[Finding]:
+    """Without `read`, the application asks for nothing."""
+    try:
+        asked = read() if read else None
+        wanted = asked.rules | (asked.install.permissions if asked.install else set()) if asked else set()
+        ending, writes = plan_trimming(objects, asked.subject if asked else None, wanted)
+        timers = writer.cluster.list(TIMER, labels=our_selector("grant")) if ending else []
+        own = (timer for timer in timers if _requester_of(timer) == requester)
+        findings = remove(writer, (obj for obj in (*objects, *own) if place_of(obj) in ending))
+        writer.apply(writes)
+    except InputError:
+        return []  # Its answer says what is wrong with it.
+    except Exception as error:  # One application's data must not save another's grants.
+        message = f"{requester} may keep what it no longer asks for. {clipped(str(error), _LONGEST_TEXT)}"
+        return [Finding(Codes.NOT_REVOKED, "error", message)]
+    return findings
 
 
 def _end_departed(writer: Writer, queue: Queue, provider: str, staying: set[int]) -> list[Finding]:
@@ -90,12 +144,11 @@ def _requester_of(obj: Obj) -> Requester | None:
 
 
 def _judged(
-    cluster: Cluster, policy: Policy, queue: Queue, requester: Requester, text: str
+    judge: Judge, queue: Queue, requester: Requester, read: Callable[[], _Asked]
 ) -> tuple[PermissionAnswer, PermissionRequest | None]:
     try:
-        need = read_need(text)
-        subject = Subject.parse(need.subject)
-        lacking, obstacle = _lacking(cluster, policy, subject, need)
+        need, subject, _, install = asked = read()
+        lacking, obstacle = _lacking(judge, asked), clipped(install.obstacle if install else "", _LONGEST_TEXT)
         undecided = [each for each in lacking if not queue.is_denied(subject, each)]
         request = _request(requester, subject, undecided, need.reason) if undecided else None
     except InputError as error:
@@ -109,19 +162,18 @@ def _judged(
     return PermissionAnswer(state="granted", message=obstacle), None
 
 
-def _lacking(cluster: Cluster, policy: Policy, subject: Subject, need: PermissionNeed) -> tuple[list[Permission], str]:
-    """With what would stop the manifests' install whatever is granted."""
-    lacking = {each for each in permissions_of(need) if not is_allowed(policy, subject, (), each)}
-    obstacle = ""
-    if need.manifests.strip():
-        missing = find_missing(cluster, documents_of(need), subject=need.subject, namespace=need.namespace)
-        lacking.update(missing.lack.permissions)
-        obstacle = next((each.message for each in missing.findings if each.severity == "error"), "")
+def _lacking(judge: Judge, asked: _Asked) -> list[Permission]:
+    """By the need and the subject's own rights alone. Nobody has approved the application that reads the answer."""
+    subject = asked.subject
+    lacking = {each for each in asked.rules if not is_allowed(judge.stored, subject, (), each)}
+    if asked.install:
+        # The server's own answer would lag a grant that has just been trimmed.
+        lacking |= asked.install.lacking(subject, cache(lambda each: judge.predicts(each.request(subject))))
     if len(lacking) > MOST_PERMISSIONS:
         raise InputError(f"The subject lacks more than the limit of {MOST_PERMISSIONS} permissions.")
     if not all(is_grantable(subject, each) for each in lacking):
         raise InputError("The subject or a permission has a name that is empty, too long or not printable.")
-    return sorted(minimal(lacking)), clipped(obstacle, _LONGEST_TEXT)
+    return sorted(minimal(lacking))
 
 
 def _request(requester: Requester, subject: Subject, permissions: list[Permission], reason: str) -> PermissionRequest:

@@ -28,7 +28,7 @@ from rbac_repair.manifests.installer import (
 from rbac_repair.manifests.items import Key
 from rbac_repair.manifests.method import Method
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import kubectl, suggest
 from rbac_repair.model.kinds import Kinds
 from rbac_repair.model.objects import BINDING_KINDS, role_of
 from rbac_repair.model.permission import Need, Permission
@@ -36,6 +36,7 @@ from rbac_repair.model.report import Evidence, Finding, Mode, Report
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import first_few, plural
+from rbac_repair.rbac.demand import Holds
 from rbac_repair.rbac.proposal import least_roles, role_name
 from rbac_repair.sources.access import Access, access_of
 from rbac_repair.sources.recorded import discovery_warnings, kinds_of, recorded_kinds
@@ -54,6 +55,39 @@ class Missing:
     answers: Answers
     findings: tuple[Finding, ...]
     """All but the missing permissions and their risks. An error among them is one that no grant mends."""
+
+
+@dataclass(frozen=True)
+class BlindInstall:
+    """An install judged without a look at any stored object, for someone who must not learn what the cluster holds.
+
+    It provides both for an object that exists and for one that does not. Every user may read which kinds are `served`.
+    """
+
+    installation: Installation
+    served: Kinds
+
+    @classmethod
+    def of(cls, manifests: Manifests, namespace: str, served: Kinds) -> BlindInstall:
+        documents, method = documents_to_install(manifests), Method.parse("client", "install,upgrade")
+        kinds = with_definitions(documents, served, recorded_kinds())
+        installation = installation_by(method, documents, kinds, default_namespace(namespace), _HOW_TO_SUPPLY)
+        return cls(replace(installation, fresh=False), served)
+
+    @property
+    def permissions(self) -> set[Permission]:
+        """All that a subject could be found to lack."""
+        return {*_DISCOVERY, *(each for demand in self.installation.demands() for each in demand.preferred)}
+
+    @property
+    def obstacle(self) -> str:
+        """What stops the install whatever is granted."""
+        found = _obstacles(self.installation, self.served, "predicted")
+        return next((each.message for each in found if each.severity == "error"), "")
+
+    def lacking(self, subject: Subject, holds: Holds) -> set[Permission]:
+        lack = shortfall(self.installation, subject, holds)
+        return {*lack.permissions, *(each for each in _DISCOVERY if not holds(each))}
 
 
 def preflight(
@@ -136,9 +170,8 @@ def _obstacles(installation: Installation, served: Kinds, evidence: Evidence) ->
             yield Finding(Codes.PREREQUISITE, "info", f"The namespace {name} must exist beforehand.", details=details)
         elif stored[Key.of_namespace(name)] is None:
             message = f"The namespace {name} does not exist, and the manifests use it without defining it."
-            yield Finding(
-                Codes.PREREQUISITE, "error", message, f"Run: kubectl create namespace {name}", evidence, details=details
-            )
+            fix = kubectl("Run: {}", "create", "namespace", name)
+            yield Finding(Codes.PREREQUISITE, "error", message, fix, evidence, details=details)
     for api, unknown in not_served(items, served, with_definitions(item.document for item in items)).items():
         message = f"The cluster does not serve {first_few(unknown)} as {api}."
         yield Finding(Codes.API_NOT_SERVED, "error", message, "Use manifests for this version of Kubernetes.", evidence)
@@ -146,7 +179,10 @@ def _obstacles(installation: Installation, served: Kinds, evidence: Evidence) ->
         present = stored.get(item.key) if item.is_rbac and item.key.kind in BINDING_KINDS else None
         if present and role_of(present) != role_of(item.obj):
             message = f"{item} exists and names {role_of(present)}, and a binding's role cannot be changed."
-            yield Finding(Codes.IMMUTABLE_ROLE, "error", message, "Delete that binding first.", evidence)
+            scope = ("-n", item.namespace) if item.namespace else ()
+            target = f"{item.key.kind.lower()}/{item.key.name}"
+            fix = kubectl("Delete that binding first, if nobody depends on it: {}", "delete", *scope, target)
+            yield Finding(Codes.IMMUTABLE_ROLE, "error", message, fix, evidence)
 
 
 def _uncertainties(installation: Installation, access: Access, lack: Shortfall) -> Iterator[Finding]:
