@@ -40,7 +40,8 @@ class Upkeep:
 
     def end_expired_grants(self) -> bool:
         """Returns whether any was ended."""
-        return bool(self._step("Cannot end expired grants.", partial(rbac_repair.revoke, expired=True), 0.2).changes)
+        sweep = partial(rbac_repair.revoke, expired=True, runner="charm")
+        return bool(self._step("Cannot end expired grants.", sweep, 0.2).changes)
 
     def serve_relations(self, provider: PermissionsProvider) -> bool:
         """Returns whether any request or grant changed."""

@@ -35,9 +35,10 @@ class Decision(Writing):
 class Approve(Decision):
     ttl: str | float | None = None
     allow_risky: bool = False
+    despite: str | None = None
 
     def run(self, cluster: Cluster, call: Call) -> Report:
-        return rbac_repair.approve(cluster, self.id, progress=call.log, **self.keywords("id"))
+        return rbac_repair.approve(cluster, self.id, ended_by="charm", progress=call.log, **self.keywords("id"))
 
 
 @dataclass(kw_only=True)
@@ -58,6 +59,7 @@ class Grant(Writing):
     lifecycle: str | None = None
     reason: str | None = None
     allow_risky: bool = False
+    despite: str | None = None
     list: bool = False
 
     @property
@@ -72,7 +74,7 @@ class Grant(Writing):
             return rbac_repair.list_grants(cluster)
         if absent := [name for name in ("subject", "ttl") if name not in terms]:
             raise InputError(f"A grant needs {' and '.join(absent)}.")
-        return rbac_repair.grant(cluster, progress=call.log, **terms)
+        return rbac_repair.grant(cluster, ended_by="charm", progress=call.log, **terms)
 
 
 @dataclass(kw_only=True)

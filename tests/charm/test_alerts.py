@@ -142,7 +142,7 @@ def test_systemd_accepts_the_units():
 
 def test_the_services_script_ends_grants_repairs_and_keeps_its_gauges_through_a_failure(plane, tmp_path):
     install_kube_system(plane)
-    assert run(rbac_repair.grant, plane, subject="jo", clusterrole="system:heapster", ttl=1).ok
+    assert run(rbac_repair.grant, plane, subject="jo", clusterrole="system:heapster", ttl=1, despite="no-timer").ok
     lab.eventually(lambda: not run(rbac_repair.list_grants, plane).ok)
     file = tmp_path / "rbac-repair.prom"
     path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
@@ -156,6 +156,7 @@ def test_the_services_script_ends_grants_repairs_and_keeps_its_gauges_through_a_
     assert (plane.allowed("jo", "list", "nodes"), plane.allowed(COREDNS, "list", "services")) == (False, True)
     [event] = plane.api.get("/api/v1/events?fieldSelector=reason=GrantExpired")["items"]
     assert event["involvedObject"]["kind"] == "ClusterRoleBinding"
+    assert run(rbac_repair.grant, plane, subject="jo", clusterrole="system:heapster", ttl=1, dry_run=True).ok
     good = file.read_text()
     assert samples(good)["rbac_repair_pending_requests"] == samples(good)["rbac_repair_overdue_grants"] == 0
 

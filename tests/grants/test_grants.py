@@ -15,6 +15,7 @@ from access_scenes import APP, GRANT, LONG_AGO, READER, grant_objects, namespace
 from lab import faults
 from rbac_repair import InputError
 from scenes import RBAC, binding, codes, command, role, run, user
+from timer_scenes import run_timer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 AS_READER = ("grant", "--subject", APP, "--clusterrole", "reader")
@@ -24,6 +25,7 @@ LABELS = {"app.kubernetes.io/managed-by": "rbac-repair", "rbac-repair/purpose": 
 @pytest.fixture
 def web(plane):
     plane.apply(namespace("web"), READER)
+    run_timer(plane)
     return plane
 
 
@@ -48,7 +50,8 @@ def test_ten_seconds_after_the_tool_has_exited_a_namespaced_grant_goes_and_a_clu
     restricted = namespace("web")
     restricted["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
     plane.apply(restricted, READER)
-    wide = command("grant", "--subject", "jo", "--clusterrole", "reader", "--ttl", "5s", kubeconfig=plane.kubeconfig)
+    terms = ("--subject", "jo", "--clusterrole", "reader", "--ttl", "5s", "--despite", "no-timer")
+    wide = command("grant", *terms, kubeconfig=plane.kubeconfig)
     assert "revoke --expired" in wide.stdout
     mark = plane.mark()
     assert command(*AS_READER, "-n", "web", "--ttl", "10s", kubeconfig=plane.kubeconfig).returncode == 0
@@ -75,12 +78,6 @@ def test_ten_seconds_after_the_tool_has_exited_a_namespaced_grant_goes_and_a_clu
     assert plane.allowed("jo", "list", "configmaps")
     assert lab.Unit(plane).hook("update-status") == ("active", "Ready")
     assert grant_objects(plane) == {}
-
-
-def test_a_timer_that_no_controller_manager_starts_is_warned_of(web):
-    assert "has not started" in next(each.message for each in grant(web).findings if each.code == "no-timer")
-    checked = run(rbac_repair.check, web)
-    assert (checked.ok, codes(checked, "warning")) == (True, {"suspended-timer"})
 
 
 def test_a_grant_for_a_manifest_installs_it_and_leaves_nothing_of_ours(full_plane):
@@ -276,9 +273,11 @@ def test_a_forged_expiry_removes_only_the_forgery_and_a_later_format_is_left_alo
     mark = web.mark()
     unit = lab.Unit(web, config={"namespaces": "default"})
     assert unit.hook("update-status").name == "blocked"
-    assert {write[1:] for write in web.writes_since(mark) if write.resource != "events"} == {
+    assert {write[1:] for write in web.writes_since(mark) if write.resource == "rolebindings"} == {
         ("rolebindings", "web", f"rbac-repair:grant:{name}") for name in (real, "stuck")
     }
+    others = {write[1:] for write in web.writes_since(mark) if write.resource not in ("rolebindings", "events")}
+    assert others == {("configmaps", "kube-system", "rbac-repair-upkeep")}
     status = unit.configure(namespaces=None)
     assert (status.name, "Cannot end expired grants" in status.message) == ("active", True)
     assert reads(web, "default")

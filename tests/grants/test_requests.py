@@ -30,6 +30,7 @@ from rbac_repair.grants.request_record import PermissionRequest
 from rbac_repair.model.stored import now
 from rbac_repair.model.subject import Subject
 from scenes import binding, codes, command, role, run, user
+from timer_scenes import run_timer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 COLLECTING = {"collect-requests": True}
@@ -116,6 +117,7 @@ def test_every_unit_files_but_only_the_leader_clears_and_a_denial_holds(web):
     assert len(stored_requests(web)) == 1
     assert [row["state"] for row in pending(web, denied=True)] == ["denied"]
 
+    run_timer(web)
     assert run(rbac_repair.approve, web, request_id=ids[APP], ttl="1h").ok
     assert len(grant_objects(web)) == 3
     assert stored_requests(web) == []
@@ -156,6 +158,7 @@ def test_risk_is_worked_out_again_and_evidence_is_shown_as_unverified_text(web):
     assert "unverified_evidence: harmless\\x1b[2J" in shown
     refused = command("approve", request_id, kubeconfig=web.kubeconfig)
     assert (refused.returncode, "--allow-risky" in refused.stdout, grant_objects(web)) == (1, True, {})
+    run_timer(web)
     assert command("approve", request_id, "--allow-risky", "--ttl", "1h", kubeconfig=web.kubeconfig).returncode == 0
     assert web.allowed(APP, "list", "secrets", namespace="web")
 

@@ -5,6 +5,7 @@ import pytest
 import rbac_repair
 from access_scenes import APP, ask, file, grant_objects, namespace, pending
 from scenes import binding, codes, role, run
+from timer_scenes import run_timer
 
 RISKY = """
     create certificatesigningrequests.certificates.k8s.io/nodeclient
@@ -29,6 +30,11 @@ RISKY = """
     get pods/proxy
     get services/proxy
 """
+
+
+@pytest.fixture(autouse=True)
+def timer(plane):
+    run_timer(plane)
 
 
 def offer(plane, permission, **terms):

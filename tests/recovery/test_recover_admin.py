@@ -1,11 +1,17 @@
 """recover-admin against a real API server. The machine is a folder, and its syslog a socket of the test's."""
 
 import base64
+import contextlib
 import json
 import os
+import select
 import shlex
+import signal
 import socket
+import subprocess
+import sys
 import tempfile
+import threading
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -290,3 +296,39 @@ def test_a_refused_charm_says_how_to_run_it_on_the_machine(plane):
     assert unit.status[0] == "blocked"
     assert unit.status[1].endswith("See recover-admin.")
     assert "venv/bin/python -m rbac_repair recover-admin --out=" in unit.action("check").failure
+
+
+@pytest.mark.parametrize("sign", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.matrix_except(sign=[signal.SIGTERM])
+def test_a_signal_while_the_server_is_asked_leaves_no_file(plane, root, syslog, sign):
+    control_plane_machine(root, plane, "kubeadm")
+    asked = threading.Event()
+
+    def relay(client, hang):
+        """TLS is passed through. Once syslog has the certificate, the server seems to hang."""
+        with contextlib.suppress(OSError), client, socket.create_connection(("127.0.0.1", plane.port)) as server:
+            if hang:
+                asked.set()
+                while client.recv(4096):
+                    pass
+            while not hang and (ready := select.select([client, server], [], [], 30)[0]):
+                if not (data := ready[0].recv(65536)):
+                    return
+                (server if ready[0] is client else client).sendall(data)
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while client := listener.accept()[0]:
+                hang = bool(select.select([syslog], [], [], 0)[0])
+                threading.Thread(target=relay, args=(client, hang), daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        server = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        words = ["recover-admin", "--out", root / "out", "--reason", "trial", "--server", server, "--yes"]
+        with subprocess.Popen([sys.executable, "-m", "rbac_repair", *words]) as process:
+            assert asked.wait(60)
+            process.send_signal(sign)
+        listener.shutdown(socket.SHUT_RDWR)
+    assert not (root / "out").exists()
+    assert process.returncode == (130 if sign == signal.SIGTERM else -sign)

@@ -1,19 +1,21 @@
-"""Selecting permission requests, and confirming a decision on them."""
+"""Selecting permission requests, and reporting a decision on access whatever signal comes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 import rbac_repair
 from rbac_repair.cli.consent import asking
-from rbac_repair.cli.console import finish
+from rbac_repair.cli.console import show
 from rbac_repair.cli.options import given, together
 
 if TYPE_CHECKING:
     from rbac_repair.model.report import Report
+
+_INTERRUPTED = 130
 
 selection_options = together(
     click.argument("request_id", metavar="[ID...]", nargs=-1),
@@ -35,4 +37,20 @@ def decide(
     job: Callable[..., Report], *, kubeconfig: str | None, context: str | None, output: str, yes: bool, **options: Any
 ) -> None:
     with rbac_repair.connect(kubeconfig, context=context) as cluster:
-        finish(job(cluster, confirm=asking(yes), **given(options)), output)
+        finish_guarded(lambda: job(cluster, confirm=asking(yes), **given(options)), output)
+
+
+def finish_guarded(job: Callable[[], Report], output: str) -> NoReturn:
+    """Run the job and exit with its report. After a signal, that says which changes stay."""
+    from rbac_repair.files.signals import interruptible, uninterrupted
+    from rbac_repair.sources.writing import Interrupted
+
+    with interruptible():
+        try:
+            report = job()
+            code = 0 if report.ok else 1
+        except Interrupted as interrupted:
+            report, code = interrupted.report, _INTERRUPTED
+        with uninterrupted():
+            show(report, output)
+    click.get_current_context().exit(code)

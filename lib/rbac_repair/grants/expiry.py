@@ -56,7 +56,7 @@ def start_fault(timer: Obj, record: GrantRecord) -> str:
 def grant_findings(objects: Iterable[Obj], timers: list[Obj] | None, now: datetime) -> Iterator[Finding]:
     """What is wrong with these objects of ours. `timers` is None where they could not be read.
 
-    Only an overdue cluster-wide grant is an error, because any tenant can forge a grant in its own namespace.
+    Only a cluster-wide grant can be an error, because any tenant can forge a grant in its own namespace.
     """
     by_uid = {dig(timer, "metadata", "uid"): timer for timer in timers or ()}
     bindings = [obj for obj in objects if obj["kind"] in BINDING_KINDS]
@@ -98,7 +98,9 @@ def grant_findings(objects: Iterable[Obj], timers: list[Obj] | None, now: dateti
 def unreadable_finding(obj: Obj, error: InputError) -> Finding:
     if isinstance(error, LaterFormatError):
         return Finding(Codes.LATER_FORMAT, "warning", f"{error} It is left alone.", evidence="confirmed")
-    return _finding(Codes.DAMAGED_GRANT, obj, f"{error} Its expiry time is unknown.")
+    damaged = _finding(Codes.DAMAGED_GRANT, obj, f"{error} Its expiry time is unknown.")
+    # It has no timer either, so nothing will end it.
+    return damaged if Ref.of(obj).namespace else replace(damaged, severity="error")
 
 
 def removal_order(obj: Obj) -> tuple[bool, int]:

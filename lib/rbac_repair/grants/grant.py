@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
+from typing import Literal
 
+import msgspec
+
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.cluster.reading import read_policy
 from rbac_repair.files.child import Child
 from rbac_repair.files.loading import Manifests
 from rbac_repair.grants.grant_record import parse_ttl
-from rbac_repair.grants.issuing import Draft, Terms, give, withdraw
-from rbac_repair.grants.offer import Offer
+from rbac_repair.grants.issuing import Draft, Terms, ending_findings, give, with_ender, withdrawal
+from rbac_repair.grants.offer import Offer, objections
 from rbac_repair.manifests.inputs import default_namespace
 from rbac_repair.manifests.installer import no_least_role
 from rbac_repair.manifests.method import Method
 from rbac_repair.manifests.preflight import find_missing
-from rbac_repair.model.errors import InputError
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.errors import ClusterError, InputError
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Finding, Progress, Report, no_progress
 from rbac_repair.model.subject import Subject
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.writing import Writer
 
 _GRACE_SECONDS = 5.0
 """How long a command that has been told to stop keeps its grant, to tidy up."""
@@ -38,14 +46,18 @@ def grant(
     lifecycle: str | Sequence[str] = "install,upgrade",
     reason: str = "",
     allow_risky: bool = False,
+    despite: Despite = (),
+    ended_by: Literal["charm", "command"] | None = None,
     dry_run: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
     """Give the subject a role, a cluster role, or what it lacks to install the manifests, until `ttl` has passed.
 
-    The report's one row holds the grant's ID. Where it has an error, nothing was granted.
+    The report's one row holds the grant's ID. Where it has an error, nothing was granted. `ended_by` is for the charm
+    and for `hold`, which end the grant themselves.
     """
-    terms = Terms(seconds=parse_ttl(ttl), allow_risky=allow_risky, reason=reason)
+    gate = Gate(despite)
+    terms = Terms(seconds=parse_ttl(ttl), allow_risky=allow_risky, reason=reason, ended_by=ended_by or "")
     grantee = Subject.parse(subject)
     if [bool(role), bool(clusterrole), manifests is not None].count(True) != 1:
         raise InputError("Name what to grant: exactly one of a role, a cluster role and manifests.")
@@ -65,14 +77,28 @@ def grant(
         draft = Draft(read_policy(cluster), offer, terms, missing.lack.namespaces)
         warnings = (finding for finding in missing.findings if finding.severity == "warning")
         notes = (*no_least_role(missing.lack, Method.parse(apply, lifecycle)), *warnings)
-    report = give(cluster, draft, dry_run=dry_run, progress=progress)
-    return replace(report, findings=(*notes, *report.findings))
+    draft = replace(draft, terms=with_ender(cluster, draft.policy, terms))
+    notes += (
+        *objections(draft.policy, draft.offer, timed=True, allow_risky=allow_risky),
+        *ending_findings([draft.offer], draft.terms),
+    )
+
+    def granted(writer: Writer) -> Report:
+        with writer.guard():
+            report = give(writer, draft, gate)
+            return replace(report, findings=(*notes, *report.findings), changes=writer.changes)
+
+    plan = granted(Writer(cluster, dry_run=True))
+    return gate.carry_out(plan, lambda: granted(Writer(cluster, progress=progress)), dry_run=dry_run)
 
 
 def hold(
     cluster: Cluster, command: Sequence[str], granting: Callable[[], Report], tell: Callable[[Report], None]
 ) -> int:
-    """Run the command between making a grant and revoking it. Returns the exit code to pass on."""
+    """Run the command between making a grant and revoking it. Returns the exit code to pass on.
+
+    A command that outlasts the grant's expiry goes on without it.
+    """
     with Child(command) as child:
         report = granting()
         if not report.ok:
@@ -81,12 +107,24 @@ def hold(
         try:
             tell(replace(report, summary="Granted until the command ends.") if report.rows else report)
             child.start()
-            child.linger(_GRACE_SECONDS)
+            child.linger(_GRACE_SECONDS, min((_expiry(row["expires"]) for row in report.rows), default=math.inf))
         finally:
-            left = [finding for row in report.rows for finding in withdraw(cluster, row["id"])]
+            left = [finding for row in report.rows for finding in _withdraw(cluster, row["id"])]
             if report.rows:
                 tell(Report(findings=tuple(left), summary="" if left else "The grant is revoked."))
         return child.wait() or int(bool(left))
+
+
+def _expiry(text: str) -> float:
+    return msgspec.convert(text, datetime).timestamp()
+
+
+def _withdraw(cluster: Cluster, grant_id: str) -> list[Finding]:
+    try:
+        Writer(cluster).roll_back(withdrawal(grant_id))
+    except ClusterError as error:
+        return [Finding(Codes.NOT_REVOKED, "error", error.message)]
+    return []
 
 
 def _scope(namespace: str | None, *, required: bool) -> str:

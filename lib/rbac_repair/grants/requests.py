@@ -4,30 +4,51 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from rbac_repair.grants.grant_record import parse_ttl
-from rbac_repair.grants.issuing import REASON_LENGTH, Draft, Terms, caller_name, give
+from rbac_repair.changes.gate import UNCHANGED, Confirm, Despite, Gate
+from rbac_repair.grants.grant_record import grant_id_of, parse_ttl
+from rbac_repair.grants.issuing import (
+    NOT_GRANTED,
+    REASON_LENGTH,
+    Draft,
+    Terms,
+    caller_name,
+    ending_findings,
+    give,
+    with_ender,
+    withdrawal,
+)
 from rbac_repair.grants.listing import Listing, offer_of, stored_request
-from rbac_repair.grants.offer import objections, why_never
+from rbac_repair.grants.offer import Offer, objections, why_never
 from rbac_repair.grants.queue import Queue
 from rbac_repair.grants.request_record import Denial, PermissionRequest, read_request, request_ref
 from rbac_repair.grants.selection import Selector, checked_digest
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, run, suggest
 from rbac_repair.model.errors import AdmissionError, ClusterError, InputError
-from rbac_repair.model.plan import Write
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.objects import BINDING_KINDS
+from rbac_repair.model.plan import Write, net_writes
+from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress
 from rbac_repair.model.stored import LaterFormatError, clipped, now
+from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.policy import Policy
-from rbac_repair.sources.consent import DECLINED, Confirm
 from rbac_repair.sources.live import Cluster
-from rbac_repair.sources.writing import Writer, admission_finding, converge
+from rbac_repair.sources.writing import Interrupted, Writer, admission_finding, converge
 
-_NOT_GRANTED = "Nothing was granted."
 _NOT_DENIED = "Nothing was denied."
+
+
+class _Consent(NamedTuple):
+    """How a selection may be confirmed, and what to say if it is not."""
+
+    digest: str | None
+    confirm: Confirm | None
+    command: str
+    refused: str
 
 
 def approve(
@@ -41,47 +62,59 @@ def approve(
     ttl: str | float | None = None,
     reason: str = "",
     allow_risky: bool = False,
+    despite: Despite = (),
+    ended_by: Literal["charm"] | None = None,
     dry_run: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
     """Grant exactly what the requests ask for, for `ttl` or for good. Naming a denied one overrules the denial.
 
-    Any selection other than whole IDs needs the `digest` of its listing, or a yes from `confirm`.
+    Any selection other than whole IDs needs the `digest` of its listing, or a yes from `confirm`. `ended_by` is for
+    the charm, whose hooks end timed grants.
     """
-    terms = Terms(seconds=None if ttl is None else parse_ttl(ttl), allow_risky=allow_risky, reason=reason)
+    overridden = parse_list(despite)
+    gate, seconds = Gate(overridden), None if ttl is None else parse_ttl(ttl)
+    terms = Terms(seconds=seconds, allow_risky=allow_risky, reason=reason, ended_by=ended_by or "")
     listing = Listing.read(cluster, _selector(request_id, subject, namespace, digest))
 
     def again(template: str, *, risky: bool = allow_risky) -> str:
-        lasts = f"{terms.seconds}s" if terms.seconds else ""
-        return listing.suggest(template, "approve", ttl=lasts, reason=reason, allow_risky=risky)
+        lasts, codes = f"{seconds}s" if seconds else "", ",".join(overridden)
+        return listing.suggest(template, "approve", ttl=lasts, reason=reason, allow_risky=risky, despite=codes)
 
     refusal = _not_as_listed(listing, digest)
     if listing.selector.ids:
         refusal += [replace(finding, severity="error") for finding in listing.faults()]
     if refusal:
-        return Report(findings=tuple(refusal), dry_run=dry_run, summary=_NOT_GRANTED)
+        return Report(findings=tuple(refusal), dry_run=dry_run, summary=NOT_GRANTED)
 
-    def approved(request: PermissionRequest) -> Report:
-        return _approve(Writer(cluster, dry_run=dry_run, progress=progress), listing.policy, request, terms, progress)
+    terms = with_ender(cluster, listing.policy, terms)
+    risks, refused = _risks(listing, terms), NOT_GRANTED
+    if risks and not allow_risky and not _is_single(listing):
+        risks = [replace(finding, fix=again("If you are sure, run: {}", risky=True)) for finding in risks]
+        refused += f" The selection holds {plural(len({each.details['id'] for each in risks}), 'risky request')}."
+    notes = (*risks, *ending_findings(_offers(listing).values(), terms))
+    exactly = again("To approve exactly these, run: {}")
+    writer = Writer(cluster, dry_run=dry_run, progress=progress)
 
-    if listing.selector.is_whole and len(listing.ids) == 1:
-        return approved(listing.requests[0])
-    risks = _risks(listing, terms)
-    if risks and not allow_risky:
-        fix = again("If you are sure, run: {}", risky=True)
-        count = plural(len({finding.details["id"] for finding in risks}), "risky request")
-        summary = f"{_NOT_GRANTED} The selection holds {count}."
-        findings = tuple(replace(finding, fix=fix) for finding in risks)
-        return replace(listing.report(), findings=findings, dry_run=dry_run, summary=summary)
-    if not (dry_run or digest or listing.selector.is_whole):
-        lasting = f"for {terms.seconds} seconds" if terms.seconds else "until revoked"
-        plan = replace(listing.report(), findings=tuple(risks), summary=f"To approve, {lasting}: {_counted(listing)}.")
-        if stop := _unconfirmed(plan, confirm, _NOT_GRANTED, again("To approve exactly these, run: {}")):
-            return stop
-    report, done = _each(listing.ids, lambda identifier: approved(listing.queue.requests[identifier]), dry_run)
+    def approved(identifier: str) -> Report:
+        return _approve(writer, listing.policy, listing.queue.requests[identifier], terms, gate)
+
+    def approve_all() -> Report:
+        try:
+            report = _each(writer, listing, approved, "Approved")
+        except Interrupted as interrupted:
+            raise Interrupted(_with_grants_made(interrupted.report, writer)) from None
+        report = replace(report, findings=(*notes, *report.findings))
+        if not dry_run or _is_single(listing):
+            return report
+        passes = Report(findings=gate.judge(notes)).ok
+        return replace(report, summary=joined("Nothing was granted yet.", exactly) if passes else refused)
+
     if dry_run:
-        return replace(report, summary=joined("Nothing was granted yet.", again("To approve exactly these, run: {}")))
-    return replace(report, summary=_outcome("Approved", done, listing))
+        return gate.carry_out(approve_all(), approve_all, dry_run=True)
+    lasting = f"for {seconds} seconds" if seconds else "until revoked"
+    plan = Report(findings=notes, summary=f"To approve, {lasting}: {_counted(listing)}.")
+    return _decide(gate, listing, plan, approve_all, _Consent(digest, confirm, exactly, refused))
 
 
 def deny(
@@ -103,22 +136,43 @@ def deny(
     listing = Listing.read(cluster, _selector(request_id, subject, namespace, digest), judged=False)
     if refusal := _not_as_listed(listing, digest):
         return Report(findings=tuple(refusal), dry_run=dry_run, summary=_NOT_DENIED)
-    again = listing.suggest("To deny exactly these, run: {}", "deny", reason=reason)
-    if not (dry_run or digest or listing.selector.is_whole):
-        plan = replace(listing.report(), summary=f"To deny: {_counted(listing)}.")
-        if stop := _unconfirmed(plan, confirm, _NOT_DENIED, again):
-            return stop
-    denial = Denial(caller_name(cluster), now(), clipped(reason, REASON_LENGTH))
+    exactly = listing.suggest("To deny exactly these, run: {}", "deny", reason=reason)
+    writer = Writer(cluster, dry_run=dry_run, progress=progress)
 
-    def denied(identifier: str) -> Report:
-        return _deny(Writer(cluster, dry_run=dry_run, progress=progress), identifier, denial)
+    def deny_all() -> Report:
+        denial = Denial(caller_name(cluster), now(), clipped(reason, REASON_LENGTH))
+        report = _each(writer, listing, lambda identifier: _deny(writer, identifier, denial), "Denied")
+        if not dry_run or _is_single(listing):
+            return report
+        return replace(report, rows=listing.report().rows, summary=joined("Nothing was denied yet.", exactly))
 
-    if listing.selector.is_whole and len(listing.ids) == 1:
-        return denied(listing.ids[0])
-    report, done = _each(listing.ids, denied, dry_run)
     if dry_run:
-        return replace(report, rows=listing.report().rows, summary=joined("Nothing was denied yet.", again))
-    return replace(report, summary=_outcome("Denied", done, listing))
+        return Gate().carry_out(deny_all(), deny_all, dry_run=True)
+    plan = Report(summary=f"To deny: {_counted(listing)}.")
+    return _decide(Gate(), listing, plan, deny_all, _Consent(digest, confirm, exactly, _NOT_DENIED))
+
+
+def _decide(gate: Gate, listing: Listing, plan: Report, write: Callable[[], Report], consent: _Consent) -> Report:
+    """Whole IDs and a digest are consent enough. Any other selection is shown first, and so is one that is refused."""
+    asks = not (consent.digest or listing.selector.is_whole)
+    if asks and not consent.confirm and Report(findings=gate.judge(plan.findings)).ok:
+        message = f"The selection is not confirmed. {plan.summary}"
+        plan = replace(plan, findings=(*plan.findings, Finding(Codes.UNCONFIRMED, "error", message, consent.command)))
+
+    def with_rows(report: Report) -> Report:
+        return report if _is_single(listing) else replace(report, rows=listing.report().rows, group_by="subject")
+
+    def confirmed(shown: Report) -> bool:
+        # A person judges the requests, and not the ConfigMaps that hold them.
+        return not (asks and consent.confirm) or consent.confirm(with_rows(replace(shown, changes=(), dry_run=False)))
+
+    decided = tuple(Change("update", *request_ref(each)) for each in listing.ids)
+    report = gate.carry_out(replace(plan, changes=decided), write, dry_run=False, confirm=confirmed)
+    return with_rows(replace(report, summary=consent.refused)) if report.summary == UNCHANGED else report
+
+
+def _is_single(listing: Listing) -> bool:
+    return listing.selector.is_whole and len(listing.ids) == 1
 
 
 def _selector(ids: str | Iterable[str], subject: str | None, namespace: str | None, digest: str | None) -> Selector:
@@ -139,9 +193,13 @@ def _not_as_listed(listing: Listing, digest: str | None) -> list[Finding]:
     return []
 
 
+def _offers(listing: Listing) -> dict[str, Offer]:
+    return {request.id: offer_of(request) for request in listing.requests if not why_never(request.subject)}
+
+
 def _risks(listing: Listing, terms: Terms) -> list[Finding]:
     """Each request is judged with the others granted, since two may together outlast their expiry."""
-    offers = {request.id: offer_of(request) for request in listing.requests if not why_never(request.subject)}
+    offers = _offers(listing)
     policy = listing.policy.with_objects(obj for key, offer in offers.items() for obj in offer.objects(key))
     return [
         replace(
@@ -152,31 +210,36 @@ def _risks(listing: Listing, terms: Terms) -> list[Finding]:
     ]
 
 
-def _unconfirmed(plan: Report, confirm: Confirm | None, summary: str, command: str) -> Report | None:
-    """What to answer, unless the person has said yes."""
-    if confirm:
-        return None if confirm(plan) else DECLINED
-    finding = Finding(Codes.UNCONFIRMED, "error", f"The selection is not confirmed. {plan.summary}", command)
-    return replace(plan, findings=(*plan.findings, finding), summary=summary)
+def _each(writer: Writer, listing: Listing, decide: Callable[[str], Report], verb: str) -> Report:
+    """All the reports as one. A bad request stops no other, but a failing cluster does."""
+    whole, done = Report(), 0
+    with writer.guard():
+        if _is_single(listing):
+            return replace(decide(listing.ids[0]), changes=writer.changes)
+        for identifier in listing.ids:
+            try:
+                report = decide(identifier)
+            except (InputError, ClusterError) as error:
+                if isinstance(error, ClusterError) and not done:
+                    raise
+                message = joined(f"Request {identifier} is not decided.", error.message)
+                failure = Finding(Codes.REQUEST_KEPT, "error", message, details={"id": identifier})
+                whole = whole.followed_by(Report(findings=(failure,)))
+                if isinstance(error, ClusterError):
+                    break
+            else:
+                # A stop that was overridden is still an error here, and the grant's row shows that it was made.
+                whole, done = whole.followed_by(report), done + bool(report.ok or report.rows)
+        return replace(whole, changes=writer.changes, summary=_outcome(verb, done, listing))
 
 
-def _each(identifiers: list[str], decide: Callable[[str], Report], dry_run: bool) -> tuple[Report, int]:
-    """All the reports as one, and how many succeeded. A bad request stops no other, but a failing cluster does."""
-    whole, done = Report(dry_run=dry_run), 0
-    for identifier in identifiers:
-        try:
-            report = decide(identifier)
-        except (InputError, ClusterError) as error:
-            if isinstance(error, ClusterError) and not whole.changes:
-                raise
-            message = joined(f"Request {identifier} is not decided.", error.message)
-            failure = Finding(Codes.REQUEST_KEPT, "error", message, details={"id": identifier})
-            whole = whole.followed_by(Report(findings=(failure,)))
-            if isinstance(error, ClusterError):
-                break
-        else:
-            whole, done = whole.followed_by(report), done + report.ok
-    return whole, done
+def _with_grants_made(report: Report, writer: Writer) -> Report:
+    bindings = (each.after for each in net_writes(writer.done) if each.after and each.ref.kind in BINDING_KINDS)
+    if writer.dry_run or not (made := sorted(set(map(grant_id_of, bindings)))):
+        return report
+    return replace(
+        report, summary=joined(report.summary, suggest("To end what was granted, run: {}", "revoke", ",".join(made)))
+    )
 
 
 def _counted(listing: Listing) -> str:
@@ -192,19 +255,21 @@ def _outcome(verb: str, done: int, listing: Listing) -> str:
     )
 
 
-def _approve(writer: Writer, policy: Policy, request: PermissionRequest, terms: Terms, progress: Progress) -> Report:
+def _approve(writer: Writer, policy: Policy, request: PermissionRequest, terms: Terms, gate: Gate) -> Report:
     reason = terms.reason or f"Approved request {request.id}"
     terms = replace(terms, reason=reason, request=request.id, requester=request.requester)
-    report = give(writer.cluster, Draft(policy, offer_of(request), terms), dry_run=writer.dry_run, progress=progress)
-    if not report.ok:
+    report = give(writer, Draft(policy, offer_of(request), terms), gate)
+    if not report.rows:
         return report
     try:
-        findings = converge(lambda: _close(writer, request.id, request))
+        findings = converge(lambda: _close(writer, request))
     except ClusterError as error:
-        findings = [
-            Finding(Codes.REQUEST_KEPT, "warning", f"The access is granted, but its request is still stored. {error}")
-        ]
-    return replace(report, findings=(*report.findings, *findings), changes=report.changes + writer.changes)
+        message = joined("The access is granted, but its request is still stored.", error.message)
+        findings = [Finding(Codes.REQUEST_KEPT, "warning", message)]
+    if not Report(findings=tuple(findings)).ok:
+        writer.roll_back(withdrawal(report.rows[0]["id"]))
+        return Report(findings=tuple(findings), summary=NOT_GRANTED)
+    return replace(report, findings=(*report.findings, *findings))
 
 
 def _deny(writer: Writer, identifier: str, denial: Denial) -> Report:
@@ -227,16 +292,17 @@ def _deny(writer: Writer, identifier: str, denial: Denial) -> Report:
         summary = converge(attempt)
     except AdmissionError as error:
         return Report(findings=(admission_finding(error),), summary=_NOT_DENIED)
-    return Report(changes=writer.changes, dry_run=writer.dry_run, summary=summary)
+    return Report(summary=summary)
 
 
-def _close(writer: Writer, identifier: str, approved: PermissionRequest) -> list[Finding]:
+def _close(writer: Writer, approved: PermissionRequest) -> list[Finding]:
     """Delete the request that has been granted, unless that would lose someone else's denial."""
-    present = writer.cluster.get(request_ref(identifier))
-    request = Queue([present] if present else []).requests.get(identifier)
+    present = writer.cluster.get(request_ref(approved.id))
+    request = Queue([present] if present else []).requests.get(approved.id)
     if request and request.denial and request.denial != approved.denial:
-        message = f"{request.denial.by} denied this request while it was being approved. The access is granted."
-        return [Finding(Codes.REQUEST_KEPT, "warning", message, "Revoke the grant if they are right.")]
+        message = f"The grant was taken back, because {request.denial.by} denied the request meanwhile."
+        fix = suggest("To see why, run: {}", "requests", approved.id)
+        return [Finding(Codes.REQUEST_KEPT, "error", message, fix, "confirmed", details={"id": approved.id})]
     if request:
         writer.apply([Write(present, None)])
     return []

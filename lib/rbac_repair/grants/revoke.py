@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rbac_repair.changes.gate import Gate
 from rbac_repair.grants.expiry import grant_findings, has_expired, removal_order
 from rbac_repair.grants.grant_record import TIMER, grant_id_of, object_name, read_grant
 from rbac_repair.grants.trace import record_ends
+from rbac_repair.grants.upkeep import Runner, record_run
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import joined, run, suggest
 from rbac_repair.model.echo import quoted, shown
 from rbac_repair.model.errors import ApiError, ClusterError, InputError, RefusedError
 from rbac_repair.model.objects import (
@@ -33,7 +35,7 @@ from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
-from rbac_repair.sources.writing import Writer, converge
+from rbac_repair.sources.writing import Interrupted, Writer, converge
 
 _TIMER_SECONDS = 5.0
 _SEE_IDS = suggest("To see the IDs, run: {}", "grant", list=True)
@@ -61,24 +63,48 @@ def revoke(
     *,
     subject: str | None = None,
     expired: bool = False,
+    runner: Runner | None = None,
     dry_run: bool = False,
     progress: Progress = no_progress,
 ) -> Report:
-    """End the grants with these IDs now, or all of `subject`, or with `expired` all whose time is up."""
+    """End the grants with these IDs now, or all of `subject`, or with `expired` all whose time is up.
+
+    `runner` is for the timer and the charm, whose runs are recorded as evidence that timed grants will end.
+    """
     wanted = parse_list(ids)
     if [bool(wanted), subject is not None, expired].count(True) != 1:
         raise InputError(joined(suggest("Give either the ID of a grant, a subject or {}.", expired=True), _SEE_IDS))
-    writer = Writer(cluster, dry_run=dry_run, progress=progress)
     named = {grant_id: objects_of(cluster, grant_id) for grant_id in wanted}
     if unknown := [grant_id for grant_id, objects in named.items() if not objects]:
         raise InputError(joined(f"No grant has the ID {shown(unknown[0])}; it may have ended.", _SEE_IDS))
     chosen = [obj for objects in named.values() for obj in objects]
     if subject is not None:
         chosen = _granted_to(cluster, Subject.parse(subject))
-    findings = _sweep(writer) if expired else remove(writer, chosen)
-    ended = {grant_id_of(write.before or {}) for write in writer.done}
-    summary = f"{plural(len(ended), 'grant')} {'would be ' if dry_run else ''}revoked."
-    return Report(findings=tuple(findings), changes=writer.changes, dry_run=dry_run, summary=summary)
+    writer = Writer(cluster, dry_run=dry_run, progress=progress)
+
+    def end() -> Report:
+        try:
+            with writer.guard():
+                findings = _sweep(writer, runner) if expired else remove(writer, chosen)
+        except Interrupted as interrupted:
+            left = Report(findings=_left_in_force(writer, chosen))
+            raise Interrupted(interrupted.report.followed_by(left)) from None
+        resisting = {finding.details.get("grant") for finding in findings if finding.severity == "error"}
+        ended = {grant_id_of(write.before or {}) for write in writer.done} - resisting
+        summary = f"{plural(len(ended), 'grant')} {'would be ' if dry_run else ''}revoked."
+        return Report(findings=tuple(findings), changes=writer.changes, summary=summary)
+
+    # A grant that cannot be ended must not save the others, so no error of the plan holds up the run.
+    return Gate().carry_out(end() if dry_run else Report(), end, dry_run=dry_run)
+
+
+def _left_in_force(writer: Writer, chosen: Iterable[Obj]) -> tuple[Finding, ...]:
+    gone = {write.ref for write in writer.done}
+    bindings = (obj for obj in chosen if obj["kind"] in BINDING_KINDS and Ref.of(obj) not in gone)
+    return tuple(
+        Finding(Codes.NOT_REVOKED, "error", f"The grant {each} is still in force.", run("revoke", each))
+        for each in sorted(set(map(grant_id_of, bindings)))
+    )
 
 
 def objects_of(cluster: Cluster, grant_id: str) -> list[Obj]:
@@ -105,19 +131,21 @@ def _granted_to(cluster: Cluster, subject: Subject) -> list[Obj]:
 def remove(writer: Writer, objects: Iterable[Obj], *, only_expired: bool = False) -> list[Finding]:
     """Delete the objects of grants. One that resists does not save the others, but it does keep its timer."""
     findings, kept, earlier = [], set(), len(writer.done)
-    for obj in sorted(objects, key=removal_order):
-        grant = Ref.of(obj).namespace, grant_id_of(obj)
-        if obj["kind"] == TIMER and grant in kept:
-            continue
-        if finding := _delete(writer, obj, only_expired):
-            findings.append(finding)
-            kept.add(grant)
-    if not writer.dry_run:
-        record_ends(writer.cluster, writer.done[earlier:])
+    try:
+        for obj in sorted(objects, key=removal_order):
+            grant = Ref.of(obj).namespace, grant_id_of(obj)
+            if obj["kind"] == TIMER and grant in kept:
+                continue
+            if finding := _delete(writer, obj, only_expired):
+                findings.append(finding)
+                kept.add(grant)
+    finally:
+        if not writer.dry_run:
+            record_ends(writer.cluster, writer.done[earlier:])
     return findings
 
 
-def _sweep(writer: Writer) -> list[Finding]:
+def _sweep(writer: Writer, runner: Runner | None) -> list[Finding]:
     """Remove what has expired, and report what is wrong with the rest."""
     cluster, moment = writer.cluster, now()
     objects = _ours(cluster, RBAC_KINDS)
@@ -126,7 +154,10 @@ def _sweep(writer: Writer) -> list[Finding]:
     findings += remove(writer, (obj for obj in timers or () if has_expired(obj, moment)), only_expired=True)
     gone = {write.ref for write in writer.done}
     running = timers and [timer for timer in timers if Ref.of(timer) not in gone]
-    left = (obj for obj in objects if Ref.of(obj) not in gone)
+    left = [obj for obj in objects if Ref.of(obj) not in gone]
+    # A runner that fails to end a cluster-wide grant is no evidence that it will end the next.
+    if runner and not writer.dry_run and not any(has_expired(obj, moment) for obj in left if not Ref.of(obj).namespace):
+        warnings += record_run(cluster, runner, left)
     return [*findings, *warnings, *grant_findings(left, running, moment)]
 
 
@@ -153,7 +184,7 @@ def _delete(writer: Writer, listed: Obj, only_expired: bool) -> Finding | None:
     except RefusedError:
         raise
     except ApiError as error:
-        return _failure(Codes.NOT_REVOKED, listed, str(error))
+        return _failure(Codes.NOT_REVOKED, listed, error.message)
 
 
 def _obstacle(obj: Obj) -> Finding | None:
@@ -184,7 +215,7 @@ def _timers(cluster: Cluster) -> tuple[list[Obj] | None, list[Finding]]:
         with cluster.transport.deadline(min(_TIMER_SECONDS, cluster.transport.seconds_left)):
             return _ours(cluster, [TIMER]), []
     except ClusterError as error:
-        return None, [Finding(Codes.UNREAD, "warning", f"The timers of grants were not checked. {error}")]
+        return None, [Finding(Codes.UNREAD, "warning", joined("The timers of grants were not checked.", error.message))]
 
 
 def _row(binding: Obj, roles: Policy) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import base64
 import itertools
 import re
-import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rbac_repair.cluster.reviews import review_self, who_am_i
 from rbac_repair.cluster.transport import Transport
 from rbac_repair.grants.offer import why_never
+from rbac_repair.model import command
 from rbac_repair.model.certificate import certificate_identity
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import run
@@ -97,7 +97,7 @@ def _cause_of(failed: Trial, working: Trial, kubectl: str, renewal: str) -> Find
         return Finding(Codes.LOCK_OUT, "warning", message, fix, "confirmed", details=details)
     subject = Subject("Group", _KUBEADM_ADMINS) if _KUBEADM_ADMINS in identity.groups else user
     words = _binding_command(subject, {Ref.of(each).name for each in bindings})
-    fix = f"Run: {kubectl} {_aimed(working, *words)}"
+    fix = _aimed("Run:", kubectl, working, *words)
     message = f"{start}: nothing binds {subject} to cluster-admin."
     return Finding(Codes.LOCK_OUT, "warning", message, fix, "confirmed", details={"subject": str(subject)})
 
@@ -119,12 +119,14 @@ def failure_of(failed: Trial, renewal: str) -> Finding:
 
 def unknown_cause(working: Trial, kubectl: str) -> Finding:
     message = "No kubeconfig of the admin was found on this machine, so the cause of the lock-out is not known."
-    fix = f"See who is bound to what with: {kubectl} {_aimed(working, 'get', 'clusterrolebindings', '-o', 'wide')}"
+    fix = _aimed("See who is bound to what with:", kubectl, working, "get", "clusterrolebindings", "-o", "wide")
     return Finding(Codes.INCOMPLETE, "warning", message, fix)
 
 
-def _aimed(working: Trial, *words: str) -> str:
-    return shlex.join([f"--kubeconfig={working.path}", *words])
+def _aimed(opening: str, kubectl: str, working: Trial, *words: str) -> str:
+    """A distribution's kubectl may be a subcommand, as in `microk8s kubectl`."""
+    template = f"{opening} {kubectl.removesuffix('kubectl')}{{}}"
+    return command.kubectl(template, f"--kubeconfig={working.path}", *words)
 
 
 def _binding_command(subject: Subject, taken: set[str]) -> list[str]:

@@ -6,22 +6,22 @@ import base64
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import IO
 
+from rbac_repair.changes.gate import Confirm, Gate
 from rbac_repair.files.disk import STDIN, PathLike, display_name, expanded
 from rbac_repair.files.kubeconfig import kubeconfig_of
 from rbac_repair.files.kubeconfig_paths import kubeconfig_paths
+from rbac_repair.files.signals import guarded, uninterrupted
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.echo import may_be_content
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import ClusterError, InputError, RefusedError, UnreachableError
 from rbac_repair.model.objects import Obj
-from rbac_repair.model.report import Finding, Report
+from rbac_repair.model.report import Change, Finding, Report
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.subject import MASTERS
 from rbac_repair.model.user_input import parse_duration
@@ -30,7 +30,6 @@ from rbac_repair.recovery.certificates import LONGEST, Signer, admin_certificate
 from rbac_repair.recovery.control_plane import ControlPlane, find_control_plane
 from rbac_repair.recovery.signer import find_signer
 from rbac_repair.recovery.trail import person, to_syslog
-from rbac_repair.sources.consent import DECLINED, Confirm
 
 _LONGEST_REASON = 500
 _LONGEST_USER = 64
@@ -76,11 +75,15 @@ def recover_admin(
         return Report(findings=(no_signer, *(failure_of(each, "") for each in failed)), summary="Nothing was issued.")
     entry, user = plane.cluster_entry(server), f"rbac-repair:recover-admin:{person()}"[:_LONGEST_USER]
     _require_answer(entry)
-    if confirm and not confirm(_plan(path, user, lifetime, entry, failed)):
-        return DECLINED
-    issued, findings = _issue(path, signer, user, lifetime, entry, reason)
-    causes = _causes(plane, failed, issued) or (unknown_cause(issued, _kubectl(plane)),)
-    return Report(findings=(*findings, *causes), summary=f"Wrote {path}. The API server accepts it as an admin.")
+
+    def write() -> Report:
+        issued, findings = _issue(path, signer, user, lifetime, entry, reason)
+        causes = _causes(plane, failed, issued) or (unknown_cause(issued, _kubectl(plane)),)
+        # The file comes last, so that even a kill leaves no key of which nobody was told.
+        _write_new(path, json.dumps(kubeconfig_of(issued.endpoint, "recover-admin"), indent=2))
+        return Report(findings=(*findings, *causes), summary=f"Wrote {path}. The API server accepts it as an admin.")
+
+    return Gate().carry_out(_plan(path, user, lifetime, entry, failed), write, dry_run=False, confirm=confirm)
 
 
 def _new_path(out: PathLike) -> Path:
@@ -107,14 +110,14 @@ def _require_answer(entry: Obj) -> None:
             cluster.transport.send("GET", "/version")
     except UnreachableError as error:
         hint = suggest("If it runs at another address, give that with {}.", server=True)
-        raise UnreachableError(joined(str(error), "Nothing was issued.", hint)) from None
+        raise UnreachableError(joined(error.message, "Nothing was issued.", hint)) from None
 
 
 def _plan(path: Path, user: str, lifetime: timedelta, entry: Obj, failed: list[Trial]) -> Report:
     warning = Finding(Codes.RISKY, "warning", f"Whoever holds the file can do anything until then. {_IRREVOCABLE}")
     return Report(
         findings=(*(failure_of(each, "") for each in failed), warning),
-        dry_run=True,
+        changes=(Change("create", "kubeconfig", "", str(path)),),
         summary=f"Would write {path}, which is {user} in {MASTERS} at {entry['server']} for {lifetime} (h:mm:ss).",
     )
 
@@ -122,22 +125,20 @@ def _plan(path: Path, user: str, lifetime: timedelta, entry: Obj, failed: list[T
 def _issue(
     path: Path, signer: Signer, user: str, lifetime: timedelta, entry: Obj, reason: str
 ) -> tuple[Trial, list[Finding]]:
-    with _new_file(path) as file:
-        end = min((start := now()) + lifetime, signer.certificate.not_valid_after_utc)
-        certificate, key = admin_certificate(signer, user, start, end)
-        serial, expires = f"{certificate.serial_number:X}", moment_text(end)
-        line = f"recover-admin issued serial={serial} user={user} group={MASTERS} expires={expires}"
-        logged = to_syslog(f"{line} reason={json.dumps(reason, ensure_ascii=False)}")
-        parts = {"client-certificate-data": as_pem([certificate, signer.certificate]), "client-key-data": key}
-        endpoint = Endpoint(cluster=entry, user={name: base64.b64encode(pem).decode() for name, pem in parts.items()})
-        if not (trial := try_kubeconfig(path, endpoint)).is_admin:
-            if isinstance(trial.error, UnreachableError):
-                raise trial.error
-            raise RefusedError(
-                f"The API server at {entry['server']} does not take the new certificate for an admin, so no file was"
-                f" written. It may run with other flags than its file shows, or its clock may differ. {_WHAT_IS_LEFT}"
-            )
-        json.dump(kubeconfig_of(endpoint, "recover-admin"), file, indent=2)
+    end = min((start := now()) + lifetime, signer.certificate.not_valid_after_utc)
+    certificate, key = admin_certificate(signer, user, start, end)
+    serial, expires = f"{certificate.serial_number:X}", moment_text(end)
+    line = f"recover-admin issued serial={serial} user={user} group={MASTERS} expires={expires}"
+    logged = to_syslog(f"{line} reason={json.dumps(reason, ensure_ascii=False)}")
+    parts = {"client-certificate-data": as_pem([certificate, signer.certificate]), "client-key-data": key}
+    endpoint = Endpoint(cluster=entry, user={name: base64.b64encode(pem).decode() for name, pem in parts.items()})
+    if not (trial := try_kubeconfig(path, endpoint)).is_admin:
+        if isinstance(trial.error, UnreachableError):
+            raise trial.error
+        raise RefusedError(
+            f"The API server at {entry['server']} does not take the new certificate for an admin, so no file was"
+            f" written. It may run with other flags than its file shows, or its clock may differ. {_WHAT_IS_LEFT}"
+        )
     message = f"Certificate {serial} is {user} in {MASTERS} until {expires}. {_IRREVOCABLE}"
     details = {"subject": user, "serial": serial, "expires": expires, "file": str(path)}
     findings = [
@@ -149,17 +150,20 @@ def _issue(
     return trial, findings
 
 
-@contextmanager
-def _new_file(path: Path) -> Iterator[IO[str]]:
-    """Never an existing file, nor one behind a link. It goes again if the block fails."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        try:
-            with os.fdopen(descriptor, "w") as file:
-                yield file
-        except BaseException:
+def _write_new(path: Path, text: str) -> None:
+    """Never an existing file, nor one behind a link. It goes again if a fault or a signal comes."""
+    created = False
+
+    def remove() -> None:
+        if created:
             path.unlink(missing_ok=True)
-            raise
+
+    try:
+        with guarded(remove), uninterrupted():
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            created = True
+            with os.fdopen(descriptor, "w") as file:
+                file.write(text)
     except OSError as error:
         raise InputError(f"Cannot write {display_name(path)}: {error.strerror}.") from None
 
@@ -175,7 +179,7 @@ def _causes(plane: ControlPlane, failed: list[Trial], working: Trial) -> tuple[F
         renewal = plane.distribution.renewal
         return tuple(causes_of(failed[0], working, kubectl=_kubectl(plane), renewal=renewal)) if failed else ()
     except ClusterError as error:
-        return (Finding(Codes.UNREAD, "warning", f"The cause of the lock-out was not found. {error}"),)
+        return (Finding(Codes.UNREAD, "warning", joined("The cause of the lock-out was not found.", error.message)),)
 
 
 def _kubectl(plane: ControlPlane) -> str:

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from rbac_repair.cluster.reviews import review
 from rbac_repair.cluster.transport import CALL_SECONDS
 from rbac_repair.cluster.writer import perform
-from rbac_repair.files.signals import guarded, uninterrupted
+from rbac_repair.files.signals import guarded, interruptible, uninterrupted
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined
 from rbac_repair.model.errors import AdmissionError, ClusterError, ConflictError
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 _ATTEMPTS = 4
 _UNCHANGED = "Interrupted, and nothing was changed."
+_UNFINISHED = Finding(Codes.INCOMPLETE, "error", "A signal ended the run before it had finished.", evidence="confirmed")
 _SETTLE_SECONDS = 10.0
 _ROLL_BACK_SECONDS = 120.0
 
@@ -76,12 +78,12 @@ class Writer:
         outer = self._may_roll_back
         self._may_roll_back = outer or roll_back is not None
         try:
-            with guarded(lambda: roll_back and self.roll_back(roll_back)):
+            with guarded(partial(self.roll_back, roll_back)) if roll_back else interruptible():
                 yield
         except KeyboardInterrupt:
             changes = () if self.dry_run else self.changes
             summary = f"Interrupted after {plural(len(changes), 'change')}." if changes else _UNCHANGED
-            raise Interrupted(Report(changes=changes, summary=summary)) from None
+            raise Interrupted(Report(findings=(_UNFINISHED,), changes=changes, summary=summary)) from None
         finally:
             self._may_roll_back = outer
 

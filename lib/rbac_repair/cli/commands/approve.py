@@ -15,6 +15,7 @@ from rbac_repair.cli.options import reason_option
 @click.option("--ttl", metavar="DURATION", help="How long it lasts, as in 1h. Until it is revoked by default.")
 @reason_option
 @options.allow_risky_option
+@options.despite_option
 @options.dry_run_option
 @options.cluster_options
 @options.output_option(objects=False)

@@ -8,6 +8,7 @@ import click
 import rbac_repair
 from rbac_repair.cli import options
 from rbac_repair.cli.console import finish, print_report
+from rbac_repair.cli.deciding import finish_guarded
 from rbac_repair.cli.manifest_options import install_options, read_manifests
 from rbac_repair.cli.options import reason_option
 
@@ -26,6 +27,7 @@ _BACKSTOP = "1h"
 @reason_option
 @click.option("--list", "listing", is_flag=True, help="List the current grants.")
 @options.allow_risky_option
+@options.despite_option
 @options.dry_run_option
 @options.cluster_options
 @options.output_option(objects=False)
@@ -58,9 +60,10 @@ def command(
 
     manifests = read_manifests(files)[0] if files else None
     with rbac_repair.connect(kubeconfig, context=context) as cluster:
+        terms["ended_by"] = "command" if program else None
         granting = partial(rbac_repair.grant, cluster, manifests=manifests, **options.given(terms))
         if not program or terms["dry_run"]:
-            finish(granting(), output)
+            finish_guarded(granting, output)
         # Standard output is the command's.
         code = hold(cluster, program, granting, lambda report: print_report(report, output, err=True))
     click.get_current_context().exit(code)

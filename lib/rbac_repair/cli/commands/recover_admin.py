@@ -7,7 +7,7 @@ import click
 import rbac_repair
 from rbac_repair.cli import options
 from rbac_repair.cli.consent import asking
-from rbac_repair.cli.console import finish
+from rbac_repair.cli.deciding import finish_guarded
 
 
 @click.command("recover-admin")
@@ -25,4 +25,4 @@ def command(output: str, yes: bool, **arguments: Any) -> None:
     Run it as root on a control-plane machine. It first tries the kubeconfigs that the distribution keeps, and
     otherwise signs a certificate with the controller manager's key. That certificate cannot be revoked.
     """
-    finish(rbac_repair.recover_admin(confirm=asking(yes), **options.given(arguments)), output)
+    finish_guarded(lambda: rbac_repair.recover_admin(confirm=asking(yes), **options.given(arguments)), output)
