@@ -150,6 +150,11 @@ def test_a_grant_that_the_server_does_not_honour_is_taken_back(web, monkeypatch)
     assert web.allowed(APP, "list", "configmaps", namespace="web")
 
 
+def test_a_role_that_awaits_aggregation_is_granted_with_a_warning(web):
+    report = grant(web, clusterrole="view", ended_by="charm")
+    assert (report.ok, codes(report, "warning")) == (True, {"unverified"})
+
+
 def test_a_denial_that_comes_during_the_approval_holds(web):
     file(web, ask())
     request_id = pending(web)[0]["id"]

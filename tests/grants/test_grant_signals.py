@@ -73,6 +73,7 @@ def test_a_grant_that_cannot_be_taken_back_is_named(web):
     assert (code, f"rbac-repair revoke {row['id']}" in output) == (3, True), output
 
 
+@pytest.mark.matrix
 def test_an_interrupted_approval_takes_back_the_unfinished_grant_and_names_the_finished(web):
     file(web, ask("jo"), ask("sam"))
     code, output, _ = signalled(web, ("approve", *(row["id"] for row in pending(web)), "-o", "json"), binds, 2)
@@ -105,8 +106,8 @@ def test_a_write_that_outlasts_the_connections_time_does_not_land_after_the_roll
 
     def slowly(exchange):
         time.sleep(4)
-        faults.pass_on(exchange)
-        landed.append(True)
+        landed.append(exchange.forward())
+        exchange.answer(*landed[0])
 
     with faults.FaultyProxy(web, faults.at(1, slowly, binds)) as proxy:
         with rbac_repair.connect(proxy.kubeconfig, timeout=3) as cluster, pytest.raises(rbac_repair.ClusterError):

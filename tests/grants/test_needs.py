@@ -192,12 +192,14 @@ def test_what_a_need_no_longer_asks_for_is_revoked(plane):
 
 
 @pytest.mark.parametrize("later", ["", need(rule("list"), subject="sam")], ids=["no need", "another subject"])
+@pytest.mark.matrix_except(later=[""])
 def test_a_grant_ends_with_its_need_or_its_subject(plane, later):
     approved(plane, need(rule("list")))
     serve(plane, {SHOP: later})
     assert grant_objects(plane) == {}
 
 
+@pytest.mark.matrix
 def test_an_object_that_leaves_the_manifests_takes_its_permissions_along(plane):
     settings, key = ({"apiVersion": "v1", "kind": kind, "metadata": {"name": "a"}} for kind in ("ConfigMap", "Secret"))
     approved(plane, need(manifests=json.dumps([settings, key])))

@@ -21,10 +21,11 @@ from rbac_repair.model.command import joined, kubectl, run, suggest
 from rbac_repair.model.echo import shown
 from rbac_repair.model.errors import AdmissionError, ClusterError, InputError
 from rbac_repair.model.objects import Obj, Ref
-from rbac_repair.model.permission import Permission, uncovered
+from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.stored import clipped, moment_text, now
+from rbac_repair.model.words import first_few
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.writing import RollBack, Writer, admission_finding, await_verdicts
@@ -214,11 +215,17 @@ def _verify(cluster: Cluster, draft: Draft) -> list[Finding]:
     """Wait until the server honours each binding, by asking for one thing that only it allows."""
     subject = draft.offer.subject
     fresh = uncovered(draft.offer.permissions, draft.policy.permissions(subject.user, subject.groups))
-    samples = {each.namespace: each.request(subject) for each in sorted(fresh)}
+    role = draft.offer.role
+    awaited = uncovered(fresh, expand(draft.policy.rules(role), draft.offer.namespace)) if role else set()
+    samples = {each.namespace: each.request(subject) for each in sorted(fresh - awaited)}
     message = "With the grant in place, the API server still refuses to let"
     fix = "Look at the authorizers that come before RBAC."
     refused = await_verdicts(cluster, samples.values())
-    return [
+    findings = [
         stop(Codes.UNVERIFIED, f"{message} {subject} {Permission.of(each)}.", fix, evidence="confirmed", request=each)
         for each in refused
     ]
+    if awaited:
+        message = f"{subject} cannot {first_few(sorted(awaited))} until the controller manager has aggregated {role}."
+        findings.append(Finding(Codes.UNVERIFIED, "warning", message))
+    return findings
