@@ -5,6 +5,7 @@ import pytest
 import lab
 import rbac_repair
 from scenes import install_kube_system, our_names, run
+from timer_scenes import run_timer
 
 READY = ("active", "Ready")
 
@@ -51,6 +52,7 @@ def test_cluster_wide_timed_grants_end_with_the_last_unit_and_only_then(plane, l
     third = lab.Unit(plane, leader=False, control_plane=True, beside=leader)
     leader.hook("config-changed")
     roles = our_names(plane)
+    run_timer(plane)
     for user, scope in (("jo", {}), ("sam", {"namespace": "default"})):
         assert run(rbac_repair.grant, plane, subject=user, clusterrole="system:heapster", ttl="1h", **scope).ok
 

@@ -27,6 +27,7 @@ from scenes import (
     run,
     user,
 )
+from timer_scenes import run_timer
 
 
 class Job(NamedTuple):
@@ -47,6 +48,7 @@ def reset_once(plane):
 
 def with_namespace(plane):
     plane.apply(namespace("web"), READER)
+    run_timer(plane)
 
 
 def give(cluster):

@@ -52,6 +52,7 @@ def _set_scene(plane):
 def reports(plane, folder):
     """Each job's name and report."""
     _set_scene(plane)
+    command("revoke", "--expired", "--as-timer", kubeconfig=plane.kubeconfig)
     log = folder / "audit.log"
     log.write_text(_denial("pods") + _denial("secrets") + '{"auditID":"cut\n' + _denial("pods"))
     with library.connect(plane.kubeconfig) as cluster:

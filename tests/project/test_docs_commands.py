@@ -16,6 +16,7 @@ import lab
 import rbac_repair
 from narrow_scenes import day_log, wide_binding
 from scenes import command, dead_webhook, group_workaround, install_kube_system, run
+from timer_scenes import run_timer
 
 ROOT = Path(__file__).parents[2]
 # Juju's need a controller. The rest install the project or run these tests, which CI and test_shipping.py do.
@@ -43,6 +44,7 @@ PAGES = [page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]) 
 
 def furnish(plane, folder):
     """The cluster and the files that the examples speak of."""
+    run_timer(plane)
     install_kube_system(plane)
     plane.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web"}})
     plane.api_for("system:serviceaccount:ci:runner").request("GET", "/api/v1/namespaces/web/pods")

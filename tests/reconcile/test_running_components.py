@@ -6,6 +6,7 @@ import rbac_repair
 from access_scenes import READER, namespace
 from component_workloads import KDD, calico_node, controller, coredns
 from scenes import run
+from timer_scenes import run_timer
 
 CALICO = "system:serviceaccount:kube-system:calico-node"
 
@@ -63,6 +64,7 @@ def test_uninstall_names_what_it_breaks_whatever_the_settings(plane, settings):
 def test_uninstall_names_a_workload_that_lives_on_a_grant(plane):
     app = coredns(namespace="web")
     plane.apply(namespace("web"), READER, {**app, "metadata": {**app["metadata"], "uid": None}})
+    run_timer(plane)
     for subject in ("system:serviceaccount:web:coredns", "jo"):
         assert run(rbac_repair.grant, plane, subject=subject, clusterrole="reader", namespace="web", ttl="1h").ok
     assert broken(plane) == ["system:serviceaccount:web:coredns"]

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from rbac_repair.auditlog.audit import own_log_path
+from rbac_repair.auditlog.evidence import own_log_path
+from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.auditlog.log_tail import VERSION, Place, read_on
 from rbac_repair.auditlog.scanning import scan_lines
 from rbac_repair.auditlog.tally import Selection, Tally
@@ -38,7 +39,7 @@ def collect_requests(
 
     Reading takes a third of the connection's time at most; the next run goes on from there.
     """
-    log = Path(own_log_path(flags_file))
+    log = own_log_path(read_flags(flags_file))
     end = time.monotonic() + min(_READING_SECONDS, cluster.transport.seconds_left / 3)
     denials, reached = _Denials(f"refused in the audit log of {source}"), place
     for block, after in read_on(log, _place_in(place)):

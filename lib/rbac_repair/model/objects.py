@@ -60,7 +60,7 @@ def annotations_of(obj: Mapping[str, Any]) -> dict[str, str]:
 
 
 def our_labels(purpose: str) -> dict[str, str]:
-    """The labels of our objects. The purposes are component, grant, request, backup, record and narrow."""
+    """The labels of our objects. The purposes are component, grant, request, backup, record, narrow and upkeep."""
     return {MANAGED_BY: "rbac-repair", PURPOSE: purpose}
 
 

@@ -35,7 +35,7 @@ from rbac_repair.sources.writing import Writer, admission_finding
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_PURPOSES = ("component", "grant", "request", "backup")
+_PURPOSES = ("component", "grant", "request", "upkeep", "backup")
 # Timers go after the bindings that they would end, and backups last of all.
 _OTHER_KINDS = (("Job", ""), ("ConfigMap", HOME), ("Secret", HOME))
 
