@@ -51,13 +51,16 @@ def read_documents(paths: Iterable[PathLike], allowance: Allowance | None = None
 def documents_of(
     manifests: Manifests, source: str = "the manifests", allowance: Allowance | None = None
 ) -> list[Document]:
-    single = isinstance(manifests, (str, bytes, Mapping)) or not isinstance(manifests, Iterable)
-    given: Iterable[Any] = [manifests] if single else manifests  # type: ignore[assignment]
     return [
         document
-        for number, each in enumerate(given, start=1)
+        for number, each in enumerate(each_of(manifests), start=1)
         for document in _documents(each, source, number, allowance)
     ]
+
+
+def each_of(manifests: Manifests) -> list[Any]:
+    single = isinstance(manifests, (str, bytes, Mapping)) or not isinstance(manifests, Iterable)
+    return [manifests] if single else list(manifests)  # type: ignore[arg-type]
 
 
 def _documents(manifest: Any, source: str, number: int, allowance: Allowance | None) -> Iterator[Document]:

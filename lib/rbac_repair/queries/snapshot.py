@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -15,19 +15,28 @@ from rbac_repair.cluster.reading import read_node_links, read_node_names, read_p
 from rbac_repair.components.containers import containers_in
 from rbac_repair.components.recognition import configmaps_used
 from rbac_repair.files.disk import PathLike, display_name, manifest_files, read_text
-from rbac_repair.files.documents import parse_documents
+from rbac_repair.files.documents import Document, parse_documents
+from rbac_repair.files.passed_over import passed_over
 from rbac_repair.files.yaml_values import YamlError, read_yaml
+from rbac_repair.manifests.not_understood import (
+    is_role_or_binding,
+    not_understood,
+    redefinitions,
+    unclear_documents,
+)
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.errors import ClusterError, InputError
-from rbac_repair.model.objects import HOME, RBAC_KINDS, Obj, Ref
+from rbac_repair.model.objects import HOME, RBAC_KINDS, Obj, Ref, dig
 from rbac_repair.model.plan import Write
 from rbac_repair.model.pods import WORKLOAD_KINDS
 from rbac_repair.model.rbac_shape import shape_fault
 from rbac_repair.model.report import Finding, Progress, no_progress
 from rbac_repair.model.settings import Settings
 from rbac_repair.queries.redaction import redacted_accounts, redacted_rbac, redacted_workloads
+from rbac_repair.rbac.declared import declared_in, declaring
 from rbac_repair.rbac.effects import simulate
+from rbac_repair.rbac.inventory import Inventory
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.snapshot import KEY, Snapshot, restored_snapshot, snapshot_of_dump
 from rbac_repair.reconcile.hazards import dead_webhooks
@@ -52,6 +61,13 @@ def snapshot(cluster: Cluster, *, progress: Progress = no_progress) -> Snapshot:
             warnings.append(Finding(Codes.UNREAD, "warning", f"The snapshot lacks {what}. {error}"))
             return None
 
+    def read_inventory(cluster: Cluster) -> Inventory:
+        inventory = cluster.read_inventory()
+        if inventory.unread:
+            message = f"The snapshot lacks some names of accounts, Secrets or workloads. {inventory.unread[0]}"
+            warnings.append(Finding(Codes.UNREAD, "warning", message))
+        return inventory
+
     progress("Reading roles and bindings")
     return Snapshot(
         policy=Policy.from_objects(map(redacted_rbac, read_policy(cluster).objects.values())),
@@ -62,7 +78,7 @@ def snapshot(cluster: Cluster, *, progress: Progress = no_progress) -> Snapshot:
         links=optional("what each node's pods use", lambda cluster: frozenset(read_node_links(cluster))),
         nodes=optional("the nodes' names", read_node_names),
         origin=cluster.read_origin(),
-        inventory=optional("the names of accounts and pods", Cluster.read_inventory),
+        inventory=optional("the names of accounts and pods", read_inventory),
         warnings=(*(optional("webhooks", dead_webhooks) or ()), *warnings),
     )
 
@@ -71,6 +87,7 @@ def load_snapshot(path: PathLike | None = None, *more: PathLike, text: str | Non
     """A saved snapshot, or roles and bindings as `kubectl get -o yaml` or `-o json` prints them.
 
     The roles and bindings in `more` are laid over it in turn, as if applied. `text` takes the place of a path.
+    What may change roles and is not understood, such as a kustomization, is in `warnings`, and stops a verdict.
     """
     if (path is None) == (text is None):
         raise InputError("Give either the path of a snapshot or its text.")
@@ -83,30 +100,57 @@ def load_snapshot(path: PathLike | None = None, *more: PathLike, text: str | Non
         accounts = whole.accounts and sorted({*whole.accounts, *(part.accounts or ())})
         # Among plain files, any one may be the dump that shows that RBAC is loaded.
         mode = part.mode if part.mode.rbac_loaded and not whole.version else whole.mode
-        whole = replace(whole, policy=policy, accounts=accounts, mode=mode)
+        whole = replace(whole, policy=policy, accounts=accounts, mode=mode, warnings=whole.warnings + part.warnings)
+        whole = declaring(whole, declared_in(part))
     return whole
 
 
 def _from_path(path: PathLike) -> Snapshot:
-    return _from_texts({display_name(file): read_text(file) for file in manifest_files([path])}, display_name(path))
+    texts = {display_name(file): read_text(file) for file in manifest_files([path])}
+    return _from_texts(texts, display_name(path), [not_understood(*each) for each in passed_over([path])])
 
 
-def _from_texts(texts: dict[str, str], name: str) -> Snapshot:
+def _from_texts(texts: dict[str, str], name: str, skipped: Sequence[Finding] = ()) -> Snapshot:
     value = _one_value(texts[name]) if name in texts else None
     whole = value if isinstance(value, dict) else {}
     items = whole.get("items")
     listed = isinstance(items, list) and all(isinstance(each, dict) and "kind" in each for each in items)
-    if isinstance(items, list) and listed and (KEY in whole or any(each["kind"] in RBAC_KINDS for each in items)):
+    if isinstance(items, list) and listed and KEY in whole:
         objects = [_checked(each, lambda: name) for each in items if each["kind"] in RBAC_KINDS]
         try:
-            return (
-                restored_snapshot(whole[KEY], objects)
-                if KEY in whole
-                else snapshot_of_dump([*objects, *_accounts(items)])
-            )
+            return restored_snapshot(whole[KEY], objects)
         except InputError as error:
             raise InputError(f"Cannot load the snapshot {name}. {error}") from None
-    return snapshot_of_dump(_dumped(texts, name))
+    if isinstance(items, list) and listed and any(map(is_role_or_binding, items)):
+        # A large dump is read several times as fast without its lines.
+        return _from_documents([Document(each, name, 1) for each in items], skipped)
+    documents = [document for source, text in texts.items() for document in parse_documents(text, source)]
+    dump = _from_documents(documents, skipped)
+    # Under AlwaysAllow a cluster may well have none, and kubectl then prints an empty list.
+    is_empty_list = not documents and any(re.search(r'items"?:\s*\[\s*\]', text) for text in texts.values())
+    if not (dump.policy.objects or is_empty_list):
+        if dump.warnings:
+            raise InputError(joined(dump.warnings[0].message, dump.warnings[0].fix))
+        raise InputError(
+            joined(f"{name} holds no roles or bindings.", suggest("Make a snapshot with: {} > FILE", "snapshot"))
+        )
+    return dump
+
+
+def _from_documents(documents: Sequence[Document], skipped: Sequence[Finding]) -> Snapshot:
+    # What an API server has stored is no patch or template.
+    written = (
+        each for each in documents if not (is_role_or_binding(each.value) and dig(each.value, "metadata", "uid"))
+    )
+    unclear = [*unclear_documents(written), *skipped]
+    rbac = [each for each in documents if is_role_or_binding(each.value)]
+    try:
+        objects = [_checked(each.value, each.place) for each in rbac]
+    except InputError as error:
+        raise InputError(joined(str(error), *((unclear[0].message, unclear[0].fix) if unclear else ()))) from None
+    accounts = [each.value for each in documents if each.value.get("kind") == "ServiceAccount"]
+    dump = replace(snapshot_of_dump([*objects, *accounts]), warnings=(*unclear, *redefinitions(rbac)))
+    return declaring(dump, (each.value for each in documents))
 
 
 def _workloads(cluster: Cluster) -> list[Obj]:
@@ -129,21 +173,6 @@ def _one_value(text: str) -> Any:
         return next((value for value, _ in read_yaml(text, {}) if value), None)
     except YamlError:
         return None
-
-
-def _dumped(texts: dict[str, str], name: str) -> list[Obj]:
-    documents = [document for source, text in texts.items() for document in parse_documents(text, source)]
-    objects = [_checked(each.value, each.place) for each in documents if each.value.get("kind") in RBAC_KINDS]
-    # Under AlwaysAllow a cluster may well have none, and kubectl then prints an empty list.
-    if not objects and (documents or not any(re.search(r'items"?:\s*\[\s*\]', text) for text in texts.values())):
-        raise InputError(
-            joined(f"{name} holds no roles or bindings.", suggest("Make a snapshot with: {} > FILE", "snapshot"))
-        )
-    return [*objects, *_accounts(each.value for each in documents)]
-
-
-def _accounts(objects: Iterable[Obj]) -> list[Obj]:
-    return [obj for obj in objects if obj.get("kind") == "ServiceAccount"]
 
 
 def _checked(obj: Obj, place: Callable[[], str]) -> Obj:

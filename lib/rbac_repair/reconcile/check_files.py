@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from rbac_repair.files.disk import PathLike, display_name, manifest_files, read_text
+from rbac_repair.changes.gate import Despite, Gate
+from rbac_repair.files.disk import STDIN, PathLike, display_name, manifest_files, read_text
 from rbac_repair.files.documents import Document, parse_documents
+from rbac_repair.files.passed_over import passed_over
 from rbac_repair.manifests.checks import check_document
 from rbac_repair.manifests.items import defined_resources
+from rbac_repair.manifests.not_understood import not_understood, unclear, unclear_documents
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.kinds import Kinds, Resource
@@ -20,42 +24,59 @@ from rbac_repair.model.rbac_shape import shape_fault
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.subject import RBAC_GROUP, Subject
 from rbac_repair.model.words import closest, did_you_mean, plural
+from rbac_repair.rbac.aggregation import aggregated
 from rbac_repair.rbac.broken import Inspection
+from rbac_repair.rbac.defaults import Defaults
+from rbac_repair.rbac.open_access import ACCEPTED
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.vocabulary import Vocabulary
+from rbac_repair.reconcile.open_findings import open_access_findings
 from rbac_repair.sources.recorded import recorded_defaults, recorded_kinds
 from rbac_repair.sources.source import Source
 from rbac_repair.sources.surroundings import Surroundings
+from rbac_repair.sources.unresolved import unclear_input
 
 _NEWEST = "1.999"
 _KIND = r"""\bkind["']?\s*:\s*["']?(?:{})(?:List)?\b"""
 _RBAC = re.compile(_KIND.format("(?:Cluster)?Role(?:Binding)?s?"), re.IGNORECASE)
-_BESIDE = re.compile(_KIND.format("ServiceAccount|CustomResourceDefinition"))
+_UNRENDERED = "this is a template that has not been rendered"
 _TEMPLATE = re.compile(r"\{\{|\{%|\$\{|\$\(")
 
 
-def check_files(paths: PathLike | Iterable[PathLike], cluster: Source | None = None) -> Report:
+def check_files(paths: PathLike | Iterable[PathLike], cluster: Source | None = None, despite: Despite = ()) -> Report:
     """With a cluster, the files are judged as if applied to it. Without one, they may refer to what they lack."""
-    files = manifest_files([paths] if isinstance(paths, str | os.PathLike) else paths)
-    findings: list[Finding] = []
+    gate, given = Gate(despite), [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    files = manifest_files(given)
+    findings = [not_understood(*each) for each in passed_over(given)]
     documents = [document for file in files for document in _documents(file, findings)]
-    rbac = []
-    for document in filter(_is_rbac, documents):
-        if unfit := _unfit(document):
+    rbac, doubtful = [], []
+    for document in documents:
+        if mislabelled := _mislabelled(document):
+            findings.append(mislabelled)
+        elif unclear(document):
+            doubtful.append(document)
+        elif _is_rbac(document) and (unfit := _unfit(document)):
             findings.append(unfit)
-        else:
+        elif _is_rbac(document):
             rbac.append(document)
-    findings += filter(None, map(_mislabelled, documents))
-    inspection = _inspection(rbac, documents, cluster)
+    findings += unclear_documents(doubtful)
+    policy = (cluster.read_policy() if cluster else Policy({})).with_objects(each.value for each in rbac)
+    defaults = recorded_defaults(cluster.read_version() if cluster else _NEWEST)
+    inspection = _inspection(rbac, documents, cluster, policy, defaults)
     for document in rbac:
         for finding, mapping, key in inspection.faults(document.value):
             findings.append(_placed(finding, document.source, _line_in(document.place(mapping, key))))
+    findings += _open_access(rbac, policy, defaults)
     findings.sort(key=lambda each: (each.details["file"], each.details["line"]))
-    warnings = sum(each.severity == "warning" for each in findings)
-    checked = f"{plural(len(rbac), 'role or binding', 'roles and bindings')} of {plural(len(files), 'file')}"
-    return Report(
-        findings=tuple(findings), summary=f"{plural(warnings, 'warning') if warnings else 'No fault'} in {checked}."
+    # Here a warning fails the run too, so a stop that is overridden is only a note.
+    judged = tuple(
+        replace(each, severity="info") if each.stop and gate.overrides(each.code) else each
+        for each in gate.judge([*(unclear_input(cluster) if cluster else ()), *findings])
     )
+    counts = Counter(each.severity for each in judged)
+    faults = " and ".join(plural(counts[each], each) for each in ("error", "warning") if counts[each])
+    checked = f"{plural(len(rbac), 'role or binding', 'roles and bindings')} of {plural(len(files), 'file')}"
+    return Report(findings=judged, summary=f"{faults or 'No fault'} in {checked}.")
 
 
 def _documents(file: PathLike, findings: list[Finding]) -> list[Document]:
@@ -63,19 +84,35 @@ def _documents(file: PathLike, findings: list[Finding]) -> list[Document]:
     text, name = read_text(file), display_name(file)
     has_rbac = _RBAC.search(text)
     try:
-        return parse_documents(text, name) if has_rbac or _BESIDE.search(text) else []
+        documents = parse_documents(text, name)
     except InputError as error:
         with suppress(InputError):
             # One repeated key, which Kubernetes lets pass, must not hide the faults in the rest of the file.
             documents = parse_documents(text, name, last_key_wins=True)
             findings += [_invalid(name, error)] if has_rbac and RBAC_GROUP in text else []
             return documents
-        if has_rbac and _TEMPLATE.search(text):
-            skipped = Finding(Codes.SKIPPED, "info", "This template is passed over. Check what it renders, with -f -.")
-            findings.append(_placed(skipped, name, 1))
+        if (has_rbac or RBAC_GROUP in text) and _TEMPLATE.search(text):
+            findings.append(not_understood(name, _UNRENDERED))
         elif has_rbac and RBAC_GROUP in text:
             findings.append(_invalid(name, error))
+        elif has_rbac or file == STDIN or "kustomization" in name.lower():
+            findings.append(not_understood(name, "this cannot be read as Kubernetes objects", _line_in(str(error))))
         return []
+    if file == STDIN and not documents:
+        fix = "The command before the pipe may have failed: run it alone."
+        findings.append(not_understood(name, "no object came through the pipe", fix=fix))
+    return documents
+
+
+def _open_access(rbac: list[Document], known: Policy, defaults: Defaults) -> Iterator[Finding]:
+    """What `check` would report as an error once the files are applied."""
+    places = {str(Ref.of(each.value)): each for each in rbac}
+    policy = aggregated(defaults.policy.with_objects(known.objects.values()))
+    for finding in open_access_findings(policy, defaults, ()):
+        document = places.get(finding.details.get("binding", "")) or places.get(finding.details.get("role", ""))
+        if document and finding.severity == "error":
+            fix = f"Bind only those who need it. To keep it on purpose, annotate the binding with {ACCEPTED}: REASON."
+            yield _placed(replace(finding, fix=fix), document.source, _line_in(document.place()))
 
 
 def _is_rbac(document: Document) -> bool:
@@ -104,9 +141,8 @@ def _unfit(document: Document) -> Finding | None:
         if obj["kind"] in BINDING_KINDS:
             _check_subjects(document)
     except InputError as error:
-        if "with no roleRef" in str(error) or "has not been rendered" in str(error):
-            message = "This object is passed over, as a patch or a template. Check the rendered output, with -f -."
-            return _placed(Finding(Codes.SKIPPED, "info", message), document.source, _line_in(document.place()))
+        if "has not been rendered" in str(error):
+            return not_understood(document.source, _UNRENDERED, _line_in(document.place()))
         return _invalid(document.source, error)
     return None
 
@@ -119,7 +155,9 @@ def _check_subjects(document: Document) -> None:
             raise document.error("Kubernetes would refuse an apiGroup on a ServiceAccount.", entry, "apiGroup")
 
 
-def _inspection(rbac: list[Document], documents: list[Document], cluster: Source | None) -> Inspection:
+def _inspection(
+    rbac: list[Document], documents: list[Document], cluster: Source | None, policy: Policy, defaults: Defaults
+) -> Inspection:
     objects = [each.value for each in rbac]
     accounts = {
         Subject("ServiceAccount", name, namespace)
@@ -133,8 +171,8 @@ def _inspection(rbac: list[Document], documents: list[Document], cluster: Source
     words = Vocabulary(Kinds([*served, *_defined(documents)], served.unavailable), recorded_kinds())
     existing = around.accounts if around else None
     return Inspection(
-        cluster.read_policy().with_objects(objects) if cluster else Policy.from_objects(objects),
-        recorded_defaults(cluster.read_version() if cluster else _NEWEST),
+        policy,
+        defaults,
         words,
         accounts.union(existing or ()),
         # An object with no namespace may be meant for any.
