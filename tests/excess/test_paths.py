@@ -74,9 +74,8 @@ def test_a_groups_path_is_listed_once_and_leads_through_its_accounts():
 def test_a_default_is_listed_once_it_has_gained_a_rule_or_a_subject():
     controller = account("kube-system", "job-controller")
     assert paths_in(reviewed(binding("api", "cluster-admin", user("system:kube-apiserver")))) == {}
-    assert paths_in(reviewed(role("system:basic-user", rule("*", "*", "*")))) == {
-        "group:system:authenticated": "direct"
-    }
+    widened = reviewed(role("system:basic-user", rule("*", "*", "*")), binding("jo", "view", user("jo")))
+    assert paths_in(widened) == {"group:system:authenticated": "direct"}
     assert paths_in(reviewed(binding("cluster-admin", "cluster-admin", user("jo")))) == {"jo": "direct"}
     assert paths_in(reviewed(binding("system:controller:x", "cluster-admin", controller))) == {
         "system:serviceaccount:kube-system:job-controller": "direct"
@@ -90,10 +89,10 @@ def test_the_name_and_label_of_a_controller_do_not_hide_an_admin():
     assert set(paths_in(reviewed(role(name, rule("*", "*", "*"), labels=label), given)).values()) == {"direct"}
 
 
-def test_a_binding_that_plain_files_leave_open_is_a_warning():
+def test_a_binding_that_plain_files_leave_open_is_a_stop():
     homeless = binding("ci", "admin", user("ci")) | {"kind": "RoleBinding"}
     report = reviewed(binding("jo", "from-another-chart", user("jo")), homeless)
-    assert codes(report, "warning") == {"missing-role", "incomplete"}
+    assert codes(report) == {"missing-role", "incomplete"}
 
 
 def test_only_an_admin_who_was_named_is_no_error():

@@ -12,7 +12,7 @@ from scenes import binding, role, user
 EVERYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
 
 
-def test_default_roles_resolve_others_are_warned_of_and_every_policy_counts(tmp_path):
+def test_default_roles_resolve_others_are_named_and_every_policy_counts(tmp_path):
     (tmp_path / "pr").mkdir()
     bindings = [
         binding("open", "cluster-admin", user("system:anonymous")),
@@ -30,11 +30,11 @@ def test_default_roles_resolve_others_are_warned_of_and_every_policy_counts(tmp_
 
     def answer(*policies, **words):
         report = json.loads(ask(*policies, **words).stdout)
-        warnings = [each["code"] for each in report["findings"] if each["severity"] == "warning"]
-        return [row["subject"] for row in report["rows"]], warnings
+        doubts = [each["code"] for each in report["findings"] if each["severity"] != "info"]
+        return [row["subject"] for row in report["rows"]], doubts
 
     assert answer("pr") == (["system:anonymous"], ["missing-role", "incomplete"])
-    assert answer("pr", words=("can-i", "get", "pods", "--as=jo")) == ([], ["missing-role"])
+    assert answer("pr", words=("can-i", "get", "pods", "--as=jo")) == ([], ["missing-permission", "missing-role"])
     assert answer("pr", "role.yaml") == answer("role.yaml", "pr") == (["jo", "system:anonymous"], ["incomplete"])
     assert answer("saved.json", "pr")[0] == ["jo", "system:anonymous"]
     refused = ask("pr", "saved.json")

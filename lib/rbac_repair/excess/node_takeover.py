@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from rbac_repair.excess.built_in import CONTROL_PLANE, is_intact_default
 from rbac_repair.excess.powers import WORKLOADS
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import kubectl
 from rbac_repair.model.objects import role_of, subjects_of
 from rbac_repair.model.permission import Rule
 from rbac_repair.model.report import Finding
@@ -19,7 +19,7 @@ from rbac_repair.rbac.policy import Grant, Policy
 
 _CREATED = {"pods": "", "jobs": "batch", **WORKLOADS}
 _EDITS = frozenset({"*", "update", "patch"})
-_ENFORCE = "kubectl label --dry-run=server --overwrite namespace {} pod-security.kubernetes.io/enforce=baseline"
+_BASELINE = "pod-security.kubernetes.io/enforce=baseline"
 
 
 def node_takeover(
@@ -46,7 +46,8 @@ def node_takeover(
         f"{plural(len(namespaces), 'namespace')} {state} ({first_few(namespaces, 10)}). "
         "A privileged pod takes over its node, unless other admission refuses it."
     )
-    fix = f"See what a level would refuse: {_ENFORCE.format(shlex.quote(namespaces[0]))}"
+    trial = ("label", "--dry-run=server", "--overwrite", "namespace", namespaces[0], _BASELINE)
+    fix = kubectl("See what a level would refuse: {}", *trial)
     details = {"namespaces": namespaces, "subjects": subjects}
     return [Finding(Codes.NODE_TAKEOVER, "warning", message, fix, details=details)]
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.excess.built_in import is_built_in
+from rbac_repair.excess.hidden_steps import hidden_steps, hidden_steps_finding
 from rbac_repair.excess.node_takeover import node_takeover
 from rbac_repair.excess.path_findings import cut_finding, is_direct, path_finding
 from rbac_repair.excess.paths import Finder
@@ -15,17 +17,21 @@ from rbac_repair.files.disk import STDIN, PathLike
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import InputError
-from rbac_repair.model.objects import subjects_of
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.objects import HOME, subjects_of
+from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.inventory import NOTHING_READ, Inventory
+from rbac_repair.rbac.workaround import workaround_findings
+from rbac_repair.reconcile.open_findings import open_access_findings
 from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.source import Source
-from rbac_repair.sources.unresolved import unresolved
+from rbac_repair.sources.unresolved import is_plain, unresolved
 
 if TYPE_CHECKING:
     from rbac_repair.auditlog.reader import Log
+
+_OPEN = (Codes.OPEN_ACCESS, Codes.UNSAFE_BINDING, Codes.UNSAFE_WORKAROUND)
 
 
 def review(
@@ -34,16 +40,19 @@ def review(
     audit_log: PathLike | Iterable[PathLike] | None = None,
     audit_policy: PathLike | None = None,
     flags_file: PathLike | None = None,
+    despite: Despite = (),
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> Report:
     """Who can become cluster admin and how; with `audit_log`, also what bindings give that nobody used.
 
     A snapshot may stand in for the cluster. The log and its policy default to those that `flags_file` names. More than
-    one of `workers` lets it fork this process for a large log.
+    one of `workers` lets it fork this process for a large log. Having read too little is a stop, which `despite`
+    overrides by its code.
     """
     logs = [audit_log] if isinstance(audit_log, str | os.PathLike) else list(audit_log or ())
-    judge = Judge(cluster)
+    gate, judge = Gate(despite), Judge(cluster)
+    left_open = list(unresolved(judge))
     log, of_log = None, list[Finding]()
     if logs or flags_file:
         # The log's readers take a while to load.
@@ -56,15 +65,25 @@ def review(
     progress("Looking for paths to cluster admin")
     again = os.fspath(logs[0]) if len(logs) == 1 and logs[0] != STDIN else ""
     findings, built_in = _paths(judge, again if log else None)
-    findings += [*of_log, *_caveats(judge), *unresolved(judge), _scope(judge, built_in, log)]
-    return Report(findings=tuple(findings), mode=judge.report_mode, summary=_summary(judge, findings, log))
+    findings += [*_open_access(judge), *of_log, *_caveats(judge), *left_open, _scope(judge, built_in, log)]
+    judged = gate.judge(findings)
+    return Report(findings=judged, mode=judge.report_mode, summary=_summary(judge, judged, log))
+
+
+def _open_access(judge: Judge) -> list[Finding]:
+    """What `check` reports. No charm's status hangs on a review, so a tenant's binding can be an error here."""
+    return [
+        *open_access_findings(judge.policy, judge.defaults, (HOME,), in_any_namespace=True),
+        *workaround_findings(judge.policy, {ref.namespace for ref in judge.policy.objects}),
+    ]
 
 
 def _paths(judge: Judge, log: str | None) -> tuple[list[Finding], int]:
     """And how many paths are built in."""
     policy, defaults = judge.policy, judge.defaults
     finder = Finder(policy)
-    inventory = judge.source.read_inventory(finder.namespaces())
+    strong = finder.namespaces()
+    inventory = judge.source.read_inventory(strong)
     every = finder.paths(inventory)
     admins = {who for who, path in every.items() if is_direct(path)}
     added = {who: path for who, path in every.items() if not is_built_in(who, path, policy, defaults)}
@@ -81,6 +100,9 @@ def _paths(judge: Judge, log: str | None) -> tuple[list[Finding], int]:
     if cut := finder.best_cut(paths, inventory, keep=restored):
         findings.append(cut_finding(*cut, len(paths), log))
     findings += [*node_takeover(policy, defaults, inventory.levels, admins), *_gaps(inventory)]
+    hidden = sorted(each for each in hidden_steps(policy, defaults, inventory, strong) if each.subject not in every)
+    if hidden and not inventory.unread:
+        findings.append(hidden_steps_finding(hidden))
     return findings, len(every) - len(added)
 
 
@@ -91,7 +113,8 @@ def _gaps(inventory: Inventory) -> Iterator[Finding]:
         yield Finding(Codes.INCOMPLETE, "info", message, suggest("A new snapshot does: {} > FILE", "snapshot"))
     elif inventory.unread:
         message = f"{plural(len(inventory.unread), 'kind')} of object could not be read. {effect} {inventory.unread[0]}"
-        yield Finding(Codes.UNREAD, "warning", message, details={"errors": inventory.unread})
+        fix = "Run the review, or take the snapshot, as a caller who may list them."
+        yield stop(Codes.UNREAD, message, fix, details={"errors": inventory.unread})
 
 
 def _caveats(judge: Judge) -> Iterator[Finding]:
@@ -101,9 +124,9 @@ def _caveats(judge: Judge) -> Iterator[Finding]:
         yield Finding(
             Codes.NOT_ENFORCED, "error", message, suggest("To plan the switch, run: {}", "check"), "confirmed"
         )
-    elif mode.uncertainty and judge.source.live:
+    elif mode.uncertainty and not is_plain(judge):
         message = f"The authorization mode is unknown: {mode.uncertainty}. The paths are those under RBAC."
-        yield Finding(Codes.MODE_UNKNOWN, "warning", message)
+        yield stop(Codes.MODE_UNKNOWN, message, "Give every API server the same --authorization-mode.")
 
 
 def _scope(judge: Judge, built_in: int, log: Log | None) -> Finding:
@@ -129,14 +152,24 @@ def _scope(judge: Judge, built_in: int, log: Log | None) -> Finding:
     return Finding(Codes.REVIEWED, "info", message, details=details)
 
 
-def _summary(judge: Judge, findings: list[Finding], log: Log | None) -> str:
+def _summary(judge: Judge, findings: Sequence[Finding], log: Log | None) -> str:
     counts = Counter(each.code for each in findings)
     paths = [each.details["steps"] for each in findings if each.code == Codes.ADMIN_PATH]
     direct = sum(steps[0]["kind"] == "direct" for steps in paths)
-    text = "No path to cluster admin was found beyond the control plane's own."
+    where = " in these files" if is_plain(judge) else ""
+    text = f"No path to cluster admin was found{where} beyond the control plane's own."
     if paths:
         who = plural(len(paths), "subject")
         text = f"{who} can be cluster admin: {direct} directly, {len(paths) - direct} indirectly."
+    stopped = any(each.stop and each.severity == "error" for each in findings)
+    exposed = [each for each in findings if each.code in _OPEN and each.severity == "error"]
+    if (stopped or exposed) and not paths:
+        text = ""
+    if any(each.stop for each in findings):
+        text = f"The review is incomplete, so paths to cluster admin may be missed. {text}".strip()
+    if exposed:
+        more = f" See {plural(len(exposed) - 1, 'more such error')}." if exposed[1:] else ""
+        text = f"Access is open: {exposed[0].message}{more} {text}".strip()
     if judge.caveats:
         text = f"Every caller is admin today. Under RBAC: {text}"
     if log and (counts[Codes.UNUSED_BINDING] or counts[Codes.UNUSED_PERMISSIONS]):

@@ -19,6 +19,8 @@ _USE = {Codes.UNUSED_BINDING: "Unused", Codes.UNUSED_PERMISSIONS: "Partly used",
 def to_html(report: Report) -> str:
     findings = sorted(report.findings, key=lambda each: SEVERITIES.index(each.severity))
     scope = next((each for each in findings if each.code == Codes.REVIEWED), None)
+    others = [each for each in findings if each.code not in (*_USE, Codes.ADMIN_PATH, Codes.BEST_CUT, Codes.REVIEWED)]
+    grave = [each for each in others if each.severity == "error"] if scope else []
     environment = jinja2.Environment(
         autoescape=True,
         trim_blocks=True,
@@ -30,11 +32,10 @@ def to_html(report: Report) -> str:
         report=report,
         scope=scope,
         paths=[each for each in findings if each.code == Codes.ADMIN_PATH],
+        grave=grave,
         cut=next((each for each in findings if each.code == Codes.BEST_CUT), None),
         uses=[(label, each) for code, label in _USE.items() for each in findings if each.code == code],
-        others=[
-            each for each in findings if each.code not in (*_USE, Codes.ADMIN_PATH, Codes.BEST_CUT, Codes.REVIEWED)
-        ],
+        others=[each for each in others if each.severity != "error" or not scope],
         style=STYLE,
         script=SCRIPT,
         allowed=f"default-src 'none'; img-src data:; style-src {_digest(STYLE)}; script-src {_digest(SCRIPT)}",

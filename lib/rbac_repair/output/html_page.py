@@ -74,6 +74,22 @@ PAGE = """\
 <div class="who">{{ name }}</div>
 {% endif %}
 {% endmacro %}
+{% macro table(id, findings) %}
+{{ filter() }}
+<table id="{{ id }}">
+<thead><tr><th>Severity</th><th>Code</th><th>Finding</th></tr></thead>
+<tbody>
+{% for finding in findings %}
+<tr><td class="word {{ finding.severity }}">{{ finding.severity }}</td> <td class="word">{{ finding.code }}</td>
+<td>{{ finding.message }} <small>{{ finding.fix }}</small>
+{% for key in ("namespaces", "subjects") if finding.details[key] %}
+<details><summary>All {{ key }}</summary>{{ finding.details[key] | join(", ") }}</details>
+{% endfor %}
+</td></tr>
+{% endfor %}
+</tbody>
+</table>
+{% endmacro %}
 {% set about = scope.details if scope else {} %}
 <!doctype html>
 <html lang="en">
@@ -87,7 +103,7 @@ PAGE = """\
 </head>
 <body>
 <h1>{{ "Kubernetes access review" if scope else "rbac-repair" }}</h1>
-<p class="verdict">{{ report.summary }}</p>
+<p class="verdict{{ "" if report.ok else " error" }}">{{ report.summary }}</p>
 {% if scope %}
 <dl>
 <dt>API server</dt><dd>{{ about.server or "not recorded" }}</dd>
@@ -104,6 +120,10 @@ PAGE = """\
 <dd>none given, so unused access was not reviewed</dd>
 {% endif %}
 </dl>
+{% if grave %}
+<h2>Errors</h2>
+{{ table("errors", grave) -}}
+{% endif %}
 <h2>Paths to cluster admin</h2>
 <p class="note">{{ scope.message }}</p>
 {% endif %}
@@ -134,7 +154,7 @@ PAGE = """\
 </tbody>
 </table>
 {% elif scope %}
-<p>None was found.</p>
+<p>{{ "None is listed, but the errors above mean that this is no all-clear." if grave else "None was found." }}</p>
 {% endif %}
 {% if uses %}
 <h2>Use of bindings</h2>
@@ -157,20 +177,7 @@ PAGE = """\
 {% endif %}
 {% if others %}
 <h2>{{ "Other findings" if scope else "Findings" }}</h2>
-{{ filter() }}
-<table id="findings">
-<thead><tr><th>Severity</th><th>Code</th><th>Finding</th></tr></thead>
-<tbody>
-{% for finding in others %}
-<tr><td class="word {{ finding.severity }}">{{ finding.severity }}</td> <td class="word">{{ finding.code }}</td>
-<td>{{ finding.message }} <small>{{ finding.fix }}</small>
-{% for key in ("namespaces", "subjects") if finding.details[key] %}
-<details><summary>All {{ key }}</summary>{{ finding.details[key] | join(", ") }}</details>
-{% endfor %}
-</td></tr>
-{% endfor %}
-</tbody>
-</table>
+{{ table("findings", others) -}}
 {% endif %}
 <script>{{ script | safe }}</script>
 </body>

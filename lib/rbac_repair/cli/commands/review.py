@@ -6,7 +6,7 @@ import click
 
 import rbac_repair
 from rbac_repair.cli.console import finish, progress
-from rbac_repair.cli.options import output_option
+from rbac_repair.cli.options import despite_option, given, output_option
 from rbac_repair.cli.source import open_source, source_options
 
 
@@ -20,18 +20,20 @@ from rbac_repair.cli.source import open_source, source_options
 @click.option(
     "--audit-policy", type=click.Path(), help="The API server's audit policy, which says what the log leaves out."
 )
+@despite_option
 @source_options
 @output_option(objects=False, also=("html",))
 def command(kubeconfig: str | None, context: str | None, policy: str | None, output: str, **options: Any) -> None:
     """Show who can become cluster admin, and what nobody uses.
 
     Each path is the shortest, with the binding that allows each step. It exits 1 if someone who was not made an admin
-    can become one. -o html prints one self-contained page for an auditor.
+    can become one, if a crowd such as anonymous callers has risky permissions, or if too little was read to tell.
+    -o html prints one self-contained page for an auditor.
     """
     if options["audit_log"]:
         from rbac_repair.files.workers import usable_cores
 
         options["workers"] = usable_cores()
     with open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
-        report = rbac_repair.review(source, progress=step, **options)
+        report = rbac_repair.review(source, progress=step, **given(options))
     finish(report, output)
