@@ -111,7 +111,8 @@ def test_a_writer_of_a_role_must_keep_what_it_holds(tmp_path):
 
 
 def test_what_cannot_be_judged_is_said():
-    assert codes(changed(binding("jo", "elsewhere", user("jo"))), "warning") >= {"missing-role", "immutable-role"}
+    report = changed(binding("jo", "elsewhere", user("jo")))
+    assert (codes(report), "immutable-role" in codes(report, "warning")) == ({"missing-role"}, True)
     assert "does not count 1 binding" in changed(binding("new", "elsewhere", user("jo"))).summary
     with pytest.raises(InputError, match="two different objects"):
         changed(READER, role("reader"))

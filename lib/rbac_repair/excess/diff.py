@@ -6,12 +6,15 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rbac_repair.auditlog.audit import own_log_path
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import role_writes
 from rbac_repair.auditlog.tally import Selection
+from rbac_repair.changes.gate import Despite, Gate
+from rbac_repair.components.containers import containers_in
 from rbac_repair.excess.diff_change import PolicyChange, with_manifests
 from rbac_repair.excess.diff_findings import (
     doubts,
@@ -22,17 +25,23 @@ from rbac_repair.excess.diff_findings import (
     risky_gains,
     writers_losses,
 )
+from rbac_repair.excess.diff_workloads import stranded_workloads
+from rbac_repair.excess.hidden_steps import hidden_steps, hidden_steps_finding
 from rbac_repair.excess.paths import Finder
 from rbac_repair.files.disk import PathLike
 from rbac_repair.files.documents import Document
-from rbac_repair.files.loading import Manifests
+from rbac_repair.files.loading import Manifests, each_of
 from rbac_repair.files.logs import rotated_copies
+from rbac_repair.files.passed_over import passed_over
 from rbac_repair.manifests.inputs import default_namespace, documents_to_install
+from rbac_repair.manifests.not_understood import not_understood, unclear_documents
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ClusterError, InputError
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS
+from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.effects import Effect, change_of, effects
@@ -42,6 +51,14 @@ from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.reset.bystanders import logged_losses
 from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.source import Source
+from rbac_repair.sources.unresolved import (
+    SAVE_ALL,
+    has_bindings,
+    is_plain,
+    may_give_access,
+    missing_kinds,
+    unclear_input,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -50,7 +67,8 @@ _SHARE_FOR_READING = 0.5
 _NO_LOG = Finding(
     Codes.NO_AUDIT_LOG,
     "info",
-    "No audit log was read, so the losses are checked only against known components and Kubernetes' defaults.",
+    "No audit log was read, so the losses are checked only against known components and Kubernetes' defaults, "
+    "and for workloads that are left with no role.",
     suggest("To check them against real requests, add {}.", audit_log=True),
 )
 
@@ -63,20 +81,24 @@ def diff(
     namespace: str | None = None,
     audit_log: PathLike | Iterable[PathLike] | None = None,
     flags_file: PathLike | None = None,
+    despite: Despite = (),
     workers: int = 1,
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
     """What applying `manifests` would change, or what has changed `since` a snapshot. Nothing is written.
 
-    `rows` has each subject's gains and losses. A new risky permission, a new path to cluster admin, and a loss that a
-    component or a request in `audit_log` needs are errors. The log defaults to the one that `flags_file` names.
-    A snapshot may stand in for the cluster.
+    `rows` has each subject's gains and losses. A new risky permission, a new path to cluster admin, a loss that a
+    component, a workload or a request in `audit_log` needs, and input that is not understood are stops, which `despite`
+    overrides by their codes. The log defaults to the one that `flags_file` names. A snapshot may stand in for the
+    cluster.
     """
     if (manifests is None) == (since is None):
         raise InputError("Give either manifests or an earlier snapshot to compare with.")
     settings, place = Settings.parse(**options), default_namespace(namespace)
-    documents = [] if manifests is None else documents_to_install(manifests)
+    gate = Gate(despite)
+    documents, unclear = ([], []) if manifests is None else _read_manifests(manifests)
+    unclear += (each for source in (since, cluster) if source for each in unclear_input(source))
     log = _read_log(cluster, audit_log, flags_file, workers, progress)
     progress("Reading roles and bindings")
     seen = observe(cluster, settings)
@@ -88,18 +110,33 @@ def diff(
     defaults = seen.defaults if since and seen.version else replace(seen.defaults, uncertainty="")
 
     found = effects(change.before, change.after)
-    findings = [
-        *_paths(seen, since, change, defaults, documents, place),
-        *risky_gains(change, found, defaults),
-        *gains_through_kept_labels(change, found, defaults),
-        *public_gains(change, found),
-        *needed_losses(change, found, seen.needs, seen.defaults),
-        *_logged(seen, change, log),
-        *doubts(change),
-        *_limits(seen, since, log, loses=any(each.lost for each in found)),
-    ]
+    losses = [*needed_losses(change, found, seen.needs, seen.defaults)]
+    losses += stranded_workloads(
+        change,
+        found,
+        seen.defaults,
+        source=cluster,
+        since=since,
+        manifests=(each.value for each in documents),
+        home=place,
+        reported={each.details["subject"] for each in losses},
+    )
+    findings = gate.judge(
+        [
+            *{each.message: each for each in unclear}.values(),
+            *_paths(seen, since, change, defaults, documents, place),
+            *risky_gains(change, found, defaults),
+            *gains_through_kept_labels(change, found, defaults),
+            *public_gains(change, found),
+            *losses,
+            *_logged(seen, change, log),
+            *doubts(change, partial(may_give_access, seen.judge)),
+            *_limits(seen, since, change),
+            *_unchecked_losses(seen, log, [each.subject for each in found if each.lost]),
+        ]
+    )
     return Report(
-        findings=tuple(findings),
+        findings=findings,
         changes=tuple(map(change_of, change.writes)),
         rows=tuple(
             {"subject": str(subject), "gained": [*map(str, gained)], "lost": [*map(str, lost)]}
@@ -109,6 +146,14 @@ def diff(
         dry_run=since is None,
         summary=_summary(found, findings),
     )
+
+
+def _read_manifests(manifests: Manifests) -> tuple[list[Document], list[Finding]]:
+    """And what is not understood among them."""
+    given = each_of(manifests)
+    documents = documents_to_install(given)
+    skipped = passed_over(each for each in given if isinstance(each, os.PathLike))
+    return documents, [*unclear_documents(documents), *(not_understood(*each) for each in skipped)]
 
 
 def _read_log(
@@ -143,7 +188,14 @@ def _paths(
     later = with_manifests(now, documents, namespace)
     yield from new_paths(change, old.paths(earlier), new.paths(later), defaults)
     if now.unread:
-        yield Finding(Codes.UNREAD, "warning", f"Some paths to cluster admin may be missed. {now.unread[0]}")
+        finding = Finding(Codes.UNREAD, "warning", f"Some paths to cluster admin may be missed. {now.unread[0]}")
+        adds = later != now or any(change_of(write).gained for write in change.writes)
+        yield finding.as_stop() if adds else finding
+    elif hidden := sorted(
+        hidden_steps(change.after, defaults, later, new.namespaces())
+        - hidden_steps(change.before, defaults, earlier, old.namespaces())
+    ):
+        yield change.placed(hidden_steps_finding(hidden), (ref for grant in hidden for ref in grant[1:]))
 
 
 def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterator[Finding]:
@@ -152,21 +204,43 @@ def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterato
     # Both sides hold the default roles already, and adding them again would hide the loss of one.
     before = replace(seen, policy=change.before, mode=replace(seen.mode, rbac_loaded=True))
     for each in logged_losses(before, change.after, log.events, cause="change", severity="error"):
-        yield change.placed(each, change.causes(each.request) if each.request else ())
+        yield change.placed(each.as_stop(), change.causes(each.request) if each.request else ())
     yield from writers_losses(change, role_writes(log.events))
-    yield from log.findings
 
 
-def _limits(seen: Observation, since: Source | None, log: Log | None, *, loses: bool) -> Iterator[Finding]:
+def _limits(seen: Observation, since: Source | None, change: PolicyChange) -> Iterator[Finding]:
     yield from seen.judge.caveats
     then, now = since and since.read_origin(), since and seen.source.read_origin()
     if then and now and then.uid and now.uid and then.uid != now.uid:
         yield Finding(Codes.INCOMPLETE, "warning", f"The snapshot is of another cluster, {then.server}.")
-    if not loses:
+    yield from missing_kinds(seen.judge)
+    sides = [seen.judge, *([Judge(since)] if since else [])]
+    roles = [write.ref for write in change.writes if write.ref.kind in ROLE_KINDS]
+    binds = any(write.ref.kind in BINDING_KINDS for write in change.writes)
+    if roles and not binds and all(is_plain(each) and not has_bindings(each) for each in sides):
+        message = f"The files hold no bindings, so they do not say whom a change to {first_few(roles)} affects."
+        yield change.placed(stop(Codes.INCOMPLETE, message, SAVE_ALL), roles)
+
+
+def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subject]) -> Iterator[Finding]:
+    """What is lacking to tell whether the losses are needed. It stops only a change that has such losses."""
+    for each in log.findings if log else ():
+        yield each.as_stop() if losers and each.code == Codes.INCOMPLETE else each
+    if not losers:
         return
-    yield from (each for each in seen.survey.findings if each.code in (Codes.INCOMPLETE, Codes.UNREAD))
-    if unknown := [each.name for each in seen.survey.installations if not each.objects]:
-        yield Finding(Codes.INCOMPLETE, "warning", f"The needs of {first_few(unknown)} are not known, nor checked.")
+    workloads = {
+        container.ref
+        for container in containers_in(seen.workloads)
+        if any(each == container.account or each in _groups_of(container.account) for each in losers)
+    }
+    of_accounts = any(each.namespace or each.is_default_account or each.is_everyone for each in losers)
+    for each in seen.survey.findings:
+        if each.code in (Codes.INCOMPLETE, Codes.UNREAD):
+            yield each.as_stop() if of_accounts and each.code == Codes.UNREAD else each
+    unknown = (each for each in seen.survey.installations if not each.objects)
+    if names := [each.name for each in unknown if not workloads.isdisjoint(each.workloads)]:
+        finding = Finding(Codes.INCOMPLETE, "warning", f"{first_few(names)} may need what is lost: no template says.")
+        yield finding if log else replace(finding, fix=_NO_LOG.fix).as_stop()
     if log is None:
         yield _NO_LOG
         return
@@ -175,7 +249,12 @@ def _limits(seen: Observation, since: Source | None, log: Log | None, *, loses: 
     except ClusterError:
         unread = "any other API server, if there is one"
     if unread:
-        yield Finding(Codes.INCOMPLETE, "warning", f"The log lacks the requests that went to {unread}.")
+        fix = "Each API server logs only its own requests. Give all their logs to the command line."
+        yield stop(Codes.INCOMPLETE, f"The log lacks the requests that went to {unread}.", fix)
+
+
+def _groups_of(account: Subject) -> list[Subject]:
+    return [Subject("Group", name) for name in account.groups]
 
 
 def _summary(found: Sequence[Effect], findings: Sequence[Finding]) -> str:
@@ -189,6 +268,11 @@ def _summary(found: Sequence[Effect], findings: Sequence[Finding]) -> str:
     }
     listed = ", ".join(plural(errors[code], *words) for code, words in nouns.items() if errors[code])
     start = access if found else "Nobody's permissions change."
+    if any(each.code == Codes.NOT_UNDERSTOOD for each in findings):
+        rest = access if found else "The rest changes nothing."
+        start = f"A part of the input was not understood, and is not counted. {rest}"
+    elif any(each.stop and each.code in (Codes.INCOMPLETE, Codes.UNREAD) for each in findings):
+        start = f"The change cannot be judged in full. {access if found else 'What was read shows no effect.'}"
     if unknown := sum(each.code == Codes.MISSING_ROLE for each in findings):
         start += f" That does not count {plural(unknown, 'binding')} whose role is not known."
     return f"{start} Found {listed}." if listed else start

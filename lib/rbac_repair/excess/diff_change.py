@@ -17,11 +17,11 @@ from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
+from rbac_repair.rbac.declared import POD_MAKERS
 from rbac_repair.rbac.effects import simulate
 from rbac_repair.rbac.inventory import Contents, Inventory, Pod
 from rbac_repair.rbac.policy import Policy, rule_allows
 
-_WORKLOADS = ("CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "ReplicationController", "StatefulSet")
 _OWNER = "kubernetes.io/service-account.name"
 
 
@@ -102,13 +102,13 @@ def with_manifests(inventory: Inventory, documents: Sequence[Document], namespac
     contents = dict(inventory.contents)
     for obj in (document.value for document in documents):
         kind, name = obj["kind"], Ref.of(obj).name
-        if kind not in ("Namespace", "ServiceAccount", "Secret", *_WORKLOADS):
+        if kind not in ("Namespace", "ServiceAccount", "Secret", *POD_MAKERS):
             continue
         place = name if kind == "Namespace" else Ref.of(obj).namespace or namespace
         had = contents.get(place, inventory.of(place))
         accounts = ["default", *([name] if kind == "ServiceAccount" else [])]
         owner = dig(obj, "metadata", "annotations", _OWNER) if kind == "Secret" else None
-        pods = [Pod(name, _account_of(obj))] if kind in _WORKLOADS else []
+        pods = [Pod(name, account_of(obj))] if kind in POD_MAKERS else []
         resource = f"{kind.lower()}s"
         grown = {resource: [*had.workloads[resource], name]} if resource in had.workloads else {}
         contents[place] = Contents(
@@ -122,9 +122,13 @@ def with_manifests(inventory: Inventory, documents: Sequence[Document], namespac
     return msgspec.structs.replace(inventory, contents=contents, webhooks=webhooks)
 
 
-def _account_of(workload: Obj) -> str:
+def pod_spec_of(workload: Obj) -> Obj:
     spec = dig(workload, "spec", "jobTemplate", "spec") or workload.get("spec")
-    spec = dig(spec, "template", "spec") or spec
+    return dig(spec, "template", "spec") or spec or {}
+
+
+def account_of(workload: Obj) -> str:
+    spec = pod_spec_of(workload)
     return str(dig(spec, "serviceAccountName") or dig(spec, "serviceAccount") or "default")
 
 

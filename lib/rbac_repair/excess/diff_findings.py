@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -14,9 +14,9 @@ from rbac_repair.excess.diff_change import PolicyChange
 from rbac_repair.excess.path_findings import path_finding
 from rbac_repair.excess.paths import Path, bindings_on
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.objects import BINDING_KINDS, role_of
+from rbac_repair.model.objects import BINDING_KINDS, Ref, role_of
 from rbac_repair.model.permission import Permission, uncovered
-from rbac_repair.model.report import Finding, Severity
+from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
@@ -46,7 +46,7 @@ def risky_gains(change: PolicyChange, effects: Iterable[Effect], defaults: Defau
                 message = f"{subject} gains {risky[0]}, which {risk_of(risky[0])}."
             request = risky[0].request(subject)
             details = {"subject": str(subject), "permissions": list(map(str, risky))}
-            finding = Finding(Codes.RISKY, "error", message, request=request, details=details)
+            finding = stop(Codes.RISKY, message, request=request, details=details)
             yield change.placed(finding, change.causes(request))
 
 
@@ -72,9 +72,8 @@ def public_gains(change: PolicyChange, effects: Iterable[Effect]) -> Iterator[Fi
             message = f"{subject} gains {first_few(given)}. {who} can do that."
             request = given[0].request(subject)
             details = {"subject": str(subject), "permissions": list(map(str, given))}
-            severity: Severity = "error" if subject.is_anonymous else "warning"
-            finding = Finding(Codes.RISKY, severity, message, request=request, details=details)
-            yield change.placed(finding, change.causes(request))
+            finding = Finding(Codes.RISKY, "warning", message, request=request, details=details)
+            yield change.placed(finding.as_stop() if subject.is_anonymous else finding, change.causes(request))
 
 
 def new_paths(
@@ -85,7 +84,7 @@ def new_paths(
         had = any(each in before for each in (subject, *(Subject("Group", name) for name in subject.groups)))
         if not had and not is_built_in(subject, path, change.after, defaults):
             found = path_finding(subject, path)
-            finding = Finding(Codes.ADMIN_PATH, "error", f"New: {found.message}", details=found.details)
+            finding = stop(Codes.ADMIN_PATH, f"New: {found.message}", details=found.details)
             roles = (grant.role for step in path for grant in step.grants)
             yield change.placed(finding, chain(bindings_on(path), roles))
 
@@ -108,7 +107,7 @@ def needed_losses(
         permissions = [str(Permission.of(each)) for each in requests]
         message = f"{subject} can no longer {first_few(permissions)}, which is needed by {name}."
         details = {"subject": str(subject), "permissions": permissions}
-        finding = Finding(Codes.WOULD_BREAK, "error", message, _KEEP, request=requests[0], details=details)
+        finding = stop(Codes.WOULD_BREAK, message, _KEEP, request=requests[0], details=details)
         yield change.placed(finding, change.causes(requests[0]))
 
 
@@ -122,12 +121,12 @@ def writers_losses(change: PolicyChange, writes: Iterable[RoleWrite]) -> Iterato
             lost = [each for each in worked[0] if not change.after.allows(each)]
             user = write.request.user
             message = f"{user} can no longer {first_few(map(Permission.of, lost))}, and so cannot write {write} again."
-            finding = Finding(Codes.WOULD_BREAK, "error", message, _KEEP, request=lost[0], details={"subject": user})
+            finding = stop(Codes.WOULD_BREAK, message, _KEEP, request=lost[0], details={"subject": user})
             yield change.placed(finding, change.causes(lost[0]))
 
 
-def doubts(change: PolicyChange) -> Iterator[Finding]:
-    """Where the change may not do what it is judged to do."""
+def doubts(change: PolicyChange, may_give_access: Callable[[Ref], bool]) -> Iterator[Finding]:
+    """Where the change may not do what it is judged to do. `may_give_access` is asked of an unknown role."""
     for write in change.writes:
         if write.ref.kind not in BINDING_KINDS or write.after is None:
             continue
@@ -135,7 +134,7 @@ def doubts(change: PolicyChange) -> Iterator[Finding]:
         if role not in change.after.objects:
             message = f"{write.ref} names {role}, which is not known, so what it gives is not counted."
             finding = Finding(Codes.MISSING_ROLE, "warning", message, "Add the file that defines the role.")
-            yield change.placed(finding, [write.ref])
+            yield change.placed(finding.as_stop() if may_give_access(role) else finding, [write.ref])
         if write.action == "replace" and change.documents:
             message = f"{write.ref} changes its role, which kubectl apply cannot do."
             fix = "It is judged as if deleted and created again, as kubectl auth reconcile does."

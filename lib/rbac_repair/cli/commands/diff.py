@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,7 +8,7 @@ import click
 import rbac_repair
 from rbac_repair.cli.console import finish, progress
 from rbac_repair.cli.manifest_options import read_manifests
-from rbac_repair.cli.options import files_option, given, output_option, settings_options
+from rbac_repair.cli.options import despite_option, files_option, given, output_option, settings_options
 from rbac_repair.cli.source import open_source, source_options
 
 
@@ -27,6 +28,7 @@ from rbac_repair.cli.source import open_source, source_options
     multiple=True,
     help="Check the losses against the requests in this log, or folder of logs. Repeat it for more.",
 )
+@despite_option
 @settings_options
 @source_options
 @output_option(objects=False, also=("markdown", "sarif"))
@@ -42,13 +44,17 @@ def command(
     """Show who gains and loses which permissions.
 
     -f judges manifests that are not applied yet, and --from what has changed since a snapshot. It exits 1 on a new
-    risky permission or path to cluster admin, or on a loss that a component or a logged request needs.
+    risky permission or path to cluster admin, on a loss that a component, a workload or a logged request needs, and on
+    input that it does not understand, such as a kustomization.
     """
     from rbac_repair.files.workers import usable_cores
 
     if bool(files) == bool(earlier):
         raise click.UsageError("Give either -f with manifests, or --from with a snapshot.")
-    manifests = read_manifests(files)[0] if files else None
+    # The library looks through a folder for the files that it does not read.
+    folders = [each for each in files if each != "-" and Path(each).is_dir()]
+    (documents,) = read_manifests(tuple(each for each in files if each not in folders))
+    manifests: list[Any] | None = [*documents, *map(Path, folders)] if files else None
     since = rbac_repair.load_snapshot(*earlier) if earlier else None
     with open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.diff(
