@@ -64,10 +64,9 @@ def ask(words, **options):
 def test_no_command_passes_and_each_names_the_file(write, name):
     write(f"pr/{name}", FILES[name])
     for words in COMMANDS:
-        if (name, words) != ("merge.yaml", "diff -f pr --policy base"):
-            done = ask(words)
-            assert (words, done.exit_code in (1, 2), f"pr/{name}" in done.output) == (words, True, True)
-            assert not any(each in done.output for each in ("No path", "No fault", "Nobody's"))
+        done = ask(words)
+        assert (words, done.exit_code in (1, 2), f"pr/{name}" in done.output) == (words, True, True)
+        assert not any(each in done.output for each in ("No path", "No fault", "Nobody's"))
 
 
 def test_files_that_make_no_role_pass(write):
