@@ -104,13 +104,20 @@ class Gateway:
         objects: Objects = []
         token, path = "", collection_path(kind, namespace)
         listed, headers = (f"{kind}List", {}) if whole else (_METADATA, {"Accept": _AS_METADATA})
+        if kind in RBAC_KINDS:
+            # The server sends a plain listing in thousands of small chunks, which cost more to read than to unpack.
+            headers["Accept-Encoding"] = "gzip"
         while True:
             reply = self.transport.send("GET", path, query={**query, "continue": token}, headers=headers)
             page = decoded(reply, doing, RbacPage if kind in RBAC_KINDS else Any)
             if page.get("kind") != listed or "items" not in page:
                 raise failure(reply, doing)
             head = {"apiVersion": _KINDS[kind][0], "kind": kind}
-            objects += ({**head, **_trimmed(item), **head} for item in page["items"] or ())
+            if kind in RBAC_KINDS:
+                # Decoding has left out managedFields, and any kind or apiVersion of the item's own.
+                objects += [head | item for item in page["items"] or ()]
+            else:
+                objects += ({**head, **_trimmed(item), **head} for item in page["items"] or ())
             previous, token = token, dig(page, "metadata", "continue") or ""
             if not token:
                 return objects

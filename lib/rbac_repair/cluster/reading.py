@@ -10,7 +10,7 @@ from rbac_repair.cluster.background import in_background
 from rbac_repair.cluster.gateway import Gateway, collection_path
 from rbac_repair.cluster.replies import decoded
 from rbac_repair.model.component import DNS_LABEL
-from rbac_repair.model.objects import RBAC_KINDS, Ref, dig
+from rbac_repair.model.objects import RBAC_KINDS, Obj, Ref, dig
 from rbac_repair.rbac.node_graph import VOLUMES, Link, attachment_links, pod_links, volume_links
 from rbac_repair.rbac.policy import Policy
 
@@ -19,9 +19,20 @@ _MOST_LISTINGS = 200
 
 def read_policy(cluster: Gateway) -> Policy:
     """Every role and binding. With the kinds side by side, the server makes one page while we decode another."""
-    listings = [in_background(partial(cluster.list, kind)) for kind in RBAC_KINDS]
+    listings = [in_background(partial(_listed, cluster, kind)) for kind in RBAC_KINDS]
     wait(listings)
-    return Policy.from_objects(obj for listing in listings for obj in listing.result())
+    objects: dict[Ref, Obj] = {}
+    for listing in listings:
+        objects |= listing.result()
+    return Policy(objects)
+
+
+def _listed(cluster: Gateway, kind: str) -> dict[Ref, Obj]:
+    """What the server lists needs neither the copy nor the care of `Policy.from_objects`, which take twice as long."""
+    objects = cluster.list(kind)
+    metadata = (obj.get("metadata") or {} for obj in objects)
+    refs = (Ref._make((kind, each.get("namespace") or "", each.get("name") or "")) for each in metadata)
+    return dict(zip(refs, objects, strict=True))
 
 
 def read_node_links(cluster: Gateway, wanted: Collection[Link] | None = None) -> set[Link]:

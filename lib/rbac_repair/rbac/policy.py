@@ -91,7 +91,14 @@ class Policy:
                     yield Grant(subject, ref, role)
 
     def bindings_to(self, role: Ref) -> list[Obj]:
-        return [obj for ref, obj in self.objects.items() if ref.kind in BINDING_KINDS and role_of(obj) == role]
+        # Comparing the name first is quicker than making a Ref for each binding.
+        return [
+            obj
+            for ref, obj in self.objects.items()
+            if ref.kind in BINDING_KINDS
+            and ((obj.get("roleRef") or {}).get("name") or "") == role.name
+            and role_of(obj) == role
+        ]
 
     def rules(self, role: Ref) -> list[Rule]:
         """The role's stored rules; none if it does not exist."""

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import rbac_repair
+from rbac_repair.cli.collector import collector_paused
 from rbac_repair.cli.console import finish, progress
 from rbac_repair.cli.options import despite_option, output_option
 from rbac_repair.cli.source import open_source, source_options
@@ -29,7 +30,7 @@ def command(
     from rbac_repair.changes.gate import Gate
 
     gate = Gate(despite or ())
-    with open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
+    with collector_paused(), open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         step("Reading roles and bindings")
         report = rbac_repair.who_can(source, **question)
     finish(replace(report, findings=gate.judge(report.findings)), output)
