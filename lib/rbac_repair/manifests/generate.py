@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.files.documents import Document
 from rbac_repair.files.loading import Manifests
 from rbac_repair.manifests.aggregate_to import aggregating_roles
@@ -69,14 +70,16 @@ def generate(
     aggregate_to: str = "",
     crds: Manifests = (),
     source: Source | None = None,
+    despite: Despite = (),
 ) -> Report:
     """Propose the least roles with which `subject` can take the manifests through their lifecycle.
 
     `apply` is `client` or `server` for kubectl, or `helm`. `crds` define kinds without being installed.
-    `source` is asked only if a kind is still unknown.
+    `source` is asked only if a kind is still unknown. A `default` service account as the subject is a stop, which
+    `despite` overrides by its code.
     """
     installation, warnings = installation_of(manifests, namespace, Method.parse(apply, lifecycle), crds, source)
-    return _report(installation, installation, subject, name, aggregate_to, warnings)
+    return _report(installation, installation, subject, name, aggregate_to, warnings, Gate(despite))
 
 
 def generate_in_phases(
@@ -90,6 +93,7 @@ def generate_in_phases(
     aggregate_to: str = "",
     crds: Manifests = (),
     source: Source | None = None,
+    despite: Despite = (),
 ) -> Phases:
     """Like `generate`, where an admin first applies the RBAC objects and the Namespaces."""
     whole, warnings = installation_of(manifests, namespace, Method.parse(apply, lifecycle), crds, source)
@@ -99,7 +103,7 @@ def generate_in_phases(
     admins = {id(item): item for item in (*namespaces, *(item for item in whole.items if item.is_rbac))}
     # Written out again, no object is inside a List any more.
     rest = [replace(each, document=replace(each.document, lists=())) for each in whole.items if id(each) not in admins]
-    report = _report(replace(whole, items=rest), whole, subject, name, aggregate_to, warnings)
+    report = _report(replace(whole, items=rest), whole, subject, name, aggregate_to, warnings, Gate(despite))
     return Phases(report, (*(item.obj for item in admins.values()), *report.objects), tuple(item.obj for item in rest))
 
 
@@ -128,7 +132,13 @@ def _discovered(documents: Sequence[Document], known: Kinds, source: Source | No
 
 
 def _report(
-    installation: Installation, whole: Installation, subject: str, name: str, into: str, warnings: list[Finding]
+    installation: Installation,
+    whole: Installation,
+    subject: str,
+    name: str,
+    into: str,
+    warnings: list[Finding],
+    gate: Gate,
 ) -> Report:
     lack = shortfall(installation, installer_subject(Subject.parse(subject)), holds=lambda _: False)
     for given in (name, into):
@@ -140,9 +150,12 @@ def _report(
         roles = least_roles(lack.subject, lack.permissions, name)
     failure = no_least_role(lack, installation.method)
     findings = (*failure, *warnings, *risks(lack), *remarks(installation), *_notes(installation, whole, lack, into))
+    findings = gate.judge(each.as_stop() if each.code == Codes.UNSAFE_SUBJECT else each for each in findings)
+    # A pipe into kubectl would apply the roles whatever the exit code.
+    stopped = any(each.stop and each.severity == "error" for each in findings)
     return Report(
         findings=findings,
-        objects=(*lack.namespaces, *roles),
+        objects=() if stopped else (*lack.namespaces, *roles),
         rows=tuple({"permission": str(need.permission), "reason": need.reason} for need in lack.needs),
         summary=f"{'There is no least role. ' if failure else ''}{lack.subject} needs "
         f"{plural(len(lack.needs), 'permission')} to {installation.method} "
