@@ -18,12 +18,17 @@ from yarl import URL
 
 from rbac_repair.cluster.transport import Transport
 from rbac_repair.recorder.exchange import Exchange
+from rbac_repair.recorder.listener import Listener
+from rbac_repair.recorder.losses import Loss, Losses
 
 T = TypeVar("T")
 Headers = list[tuple[str, str]]
 
 _MAX_BODY_BYTES = 64 << 20
 _KEPT_BYTES = 8 << 20
+_BACKLOG = 4096
+_CONNECT_SECONDS = 30
+"""It includes the wait behind other handshakes, when thousands of watches start at once."""
 # Lists of what may pass, so that no header by which a server takes an identity can slip through.
 _SENT = ("Content-Type", "User-Agent", "If-None-Match", "Kubectl-Command", "Kubectl-Session")
 _RETURNED = ("Content-Type", "Content-Encoding", "Cache-Control", "ETag", "Location", "Retry-After", "Vary", "Warning")
@@ -55,7 +60,10 @@ def on_a_thread(serving: AbstractAsyncContextManager[T]) -> Iterator[T]:
 
 @asynccontextmanager
 async def listening(
-    listener: socket.socket, tls: ssl.SSLContext, handle: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    bound: socket.socket,
+    tls: ssl.SSLContext,
+    handle: Callable[[web.Request], Awaitable[web.StreamResponse]],
+    losses: Losses,
 ) -> AsyncIterator[None]:
     app = web.Application(client_max_size=_MAX_BODY_BYTES)
     app.router.add_route("*", "/{path:(?s:.*)}", handle)
@@ -64,23 +72,23 @@ async def listening(
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, ssl_context=tls).start()
+        await web.SockSite(runner, Listener(bound, losses), ssl_context=tls, backlog=_BACKLOG).start()
         yield
     finally:
         await runner.cleanup()
 
 
 @asynccontextmanager
-async def forwarding(transport: Transport) -> AsyncIterator[Forwarder]:
+async def forwarding(transport: Transport, losses: Losses) -> AsyncIterator[Forwarder]:
     """The connections present the transport's client certificate, if it has one."""
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=transport.credentials.tls),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept-Encoding", "Content-Type"),
         auto_decompress=False,
     ) as session:
-        yield Forwarder(transport, session)
+        yield Forwarder(transport, session, losses)
 
 
 @dataclass
@@ -102,18 +110,25 @@ class Outcome:
 
 
 class Forwarder:
-    def __init__(self, transport: Transport, session: aiohttp.ClientSession) -> None:
-        self._transport, self._session = transport, session
+    def __init__(self, transport: Transport, session: aiohttp.ClientSession, losses: Losses) -> None:
+        self._transport, self._session, self._losses = transport, session, losses
 
     async def carry(self, request: web.Request, identity: Headers, outcome: Outcome) -> web.StreamResponse:
         """`identity` is the only headers that say who calls."""
         upgrade = request.headers.get("Upgrade", "").lower()
         if upgrade.startswith("spdy"):
+            self._losses[Loss.SPDY] += 1
             return refusal(400, _NO_SPDY)
         try:
             carrier = self._tunnel if upgrade == "websocket" else self._forward
             return await carrier(request, self._options(request, identity), outcome)
+        except web.HTTPRequestEntityTooLarge:
+            self._losses[Loss.TOO_LARGE] += 1
+            raise
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
+            # A caller that hangs up has lost nothing.
+            if request.transport and not request.transport.is_closing():
+                self._losses[Loss.UNREACHABLE] += 1
             # Its text may hold the password of an outbound proxy.
             return refusal(502, f"cannot reach the API server at {self._transport.url} ({type(error).__name__})")
 

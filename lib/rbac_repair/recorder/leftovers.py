@@ -5,28 +5,33 @@ from __future__ import annotations
 import errno
 import ipaddress
 import socket
-import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
 
+from rbac_repair.changes.gate import Gate
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
-from rbac_repair.model.errors import ApiError, ClusterError
-from rbac_repair.model.objects import Obj, Ref, dig, labels_of, our_labels
+from rbac_repair.model.command import joined, kubectl, suggest
+from rbac_repair.model.errors import ClusterError
+from rbac_repair.model.objects import Obj, Ref, labels_of, our_labels
 from rbac_repair.model.plan import Write
-from rbac_repair.model.pods import controller_of, is_ready
-from rbac_repair.model.report import Finding
+from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.words import first_few
+from rbac_repair.recorder.eviction import read_budgets, why_not_evictable
 from rbac_repair.recorder.injection import is_injected
+from rbac_repair.recorder.replacement import Replacement
 from rbac_repair.recorder.session import PURPOSE, Session, sessions_in
+from rbac_repair.recorder.workloads import is_alive, is_replaceable, name_of, workload_of
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.writing import Writer, converge
 
 _CLEANING_UP = timedelta(minutes=5)
-_REPLACEMENT_SECONDS = 60.0
+READY_SECONDS = 120.0
+"""How long a replacement may take to become Ready."""
+_BUDGET_SECONDS = 5.0
+"""How long a budget may take to allow the next eviction once every pod is Ready."""
 
 
 def state_of(session: Session) -> Literal["running", "killed", "unknown"]:
@@ -67,7 +72,10 @@ def check_recordings(rbac_objects: Iterable[Obj]) -> Iterator[Finding]:
             yield Finding(Codes.RECORDING, "info", message, details=details)
         else:
             message += f" If that was killed, they cannot reach the API server, and it has left {left}."
-            yield Finding(Codes.RECORDING_LEFT, "warning", message, how_to_clear(session), details=details)
+            fix = suggest(
+                "If so, clear it with: {}", "record", namespace=session.namespace, for_="0", despite=Codes.RECORDING
+            )
+            yield Finding(Codes.RECORDING_LEFT, "warning", message, fix, details=details)
 
 
 def how_to_clear(session: Session) -> str:
@@ -77,76 +85,86 @@ def how_to_clear(session: Session) -> str:
 
 def planned_clearing(cluster: Cluster, session: Session) -> list[Write]:
     webhook, *rest = (_ours(cluster, ref) for ref in (session.webhook, session.config_map, session.anchor))
-    pods = filter(controller_of, _injected(cluster, session))
+    pods = filter(is_replaceable, _injected(cluster, session))
     return [Write(obj, None) for obj in (webhook, *pods, *rest) if obj]
 
 
-def clear(writer: Writer, session: Session) -> list[Finding]:
-    """The webhook first, so that replacements start as usual. After any failure the anchor stays, for the next run."""
-    faults: list[ClusterError] = []
-    bare: list[Obj] = []
-    try:
+def clearing_findings(cluster: Cluster, session: Session) -> Iterator[Finding]:
+    """What belongs in the plan beside `planned_clearing`."""
+    namespace = session.namespace
+    if state_of(session) != "killed":
+        message = f"A recording of namespace {namespace} may still be running, and this would end it."
+        yield stop(Codes.RECORDING, message, "End it where it runs, or wait until its time is up.")
+    if not (pods := _injected(cluster, session)):
+        return
+    # These are cut off already, and stopping for them would keep the other pods cut off too.
+    budgets = read_budgets(cluster, namespace)
+    reasons = {
+        workload_of(pod, namespace): why_not_evictable(pod, budgets)
+        if is_replaceable(pod)
+        else "nothing is known to replace them"
+        for pod in pods
+    }
+    for workload, why in sorted(reasons.items()):
+        if why:
+            yield Finding(Codes.NOT_REPLACED, "warning", f"The pods of {workload} will not be evicted, because {why}.")
+
+
+def clear(writer: Writer, session: Session, gate: Gate | None = None) -> list[Finding]:
+    """Clear a recording whose relay has gone. `gate` says whether pods that nothing replaces may be forgotten."""
+    clearing = Clearing(writer, session)
+    clearing.begin()
+    for stalled in clearing.pods.rounds():
+        if stalled >= (READY_SECONDS if clearing.pods.is_recovering and not clearing.pods.fault else _BUDGET_SECONDS):
+            break
+    return clearing.finish(gate or Gate())
+
+
+class Clearing:
+    """The webhook goes first, so that replacements start as usual. Then `pods` are replaced, and the rest goes."""
+
+    def __init__(self, writer: Writer, session: Session) -> None:
+        self.pods = Replacement(writer, session)
+        self.had_webhook = True
+        self._writer, self._session = writer, session
+
+    def begin(self) -> None:
+        # The pods matter most, and `finish` tries this again.
+        with suppress(ClusterError):
+            self.had_webhook = _ours(self._writer.cluster, self._session.webhook) is not None
+            _delete_ours(self._writer, self._session.webhook)
+
+    def finish(self, gate: Gate) -> list[Finding]:
+        """While a pod points at the relay it needs the ConfigMap, and the anchor stays for `check` and the next run."""
+        session, pods, fault = self._session, self.pods, self.pods.fault
+        is_over = pods.is_done and (not pods.stranded or gate.overrides(Codes.NOT_REPLACED))
         try:
-            _delete_ours(writer, session.webhook)
-        except ApiError as error:
-            # It changes no pod any more, and those that it has changed matter most.
-            faults.append(error)
-        bare = _replace_pods(writer, session, faults)
-        for ref in () if faults else (session.config_map, session.anchor):
-            _delete_ours(writer, ref)
-    except ClusterError as error:
-        faults.append(error)
-    findings = []
-    if names := sorted(Ref.of(pod).name for pod in bare):
-        message = (
-            f"These pods in namespace {session.namespace} have no controller to replace them, and can no longer"
-            f" reach the API server: {first_few(names, 20)}."
-        )
-        details = {"namespace": session.namespace, "pods": names}
-        fix = "Delete them, and create them again from their manifests."
-        findings.append(Finding(Codes.NOT_REPLACED, "warning", message, fix, "confirmed", details=details))
-    if faults:
-        message = f"The recording of namespace {session.namespace} was not cleared away. {faults[0]}"
-        findings.append(Finding(Codes.RECORDING_LEFT, "error", message, how_to_clear(session), "confirmed"))
-    return findings
+            for ref in (session.webhook, session.config_map, session.anchor) if is_over else (session.webhook,):
+                _delete_ours(self._writer, ref)
+        except ClusterError as error:
+            fault = fault or error
+        findings = list(self._left_pods())
+        if fault:
+            message = f"The recording of namespace {session.namespace} was not cleared away. {fault}"
+            findings.append(Finding(Codes.RECORDING_LEFT, "error", message, how_to_clear(session), "confirmed"))
+        return findings
 
-
-def _replace_pods(writer: Writer, session: Session, faults: list[ClusterError]) -> list[Obj]:
-    """One pod of each controller at a time, for a minute; then the rest at once. Returns those without a controller."""
-    cluster, tried = writer.cluster, set[str]()
-    patience = time.monotonic() + min(_REPLACEMENT_SECONDS, cluster.seconds_left / 4)
-    ready_before: dict[str, int] = {}
-    while True:
-        pods = _alive(cluster.list("Pod", session.namespace))
-        injected = [pod for pod in pods if is_injected(pod, session.config_map.name)]
-        waiting: dict[str, list[Obj]] = defaultdict(list)
-        for pod in injected:
-            if _owner(pod) and pod["metadata"]["uid"] not in tried:
-                waiting[_owner(pod)].append(pod)
-        is_last = time.monotonic() >= patience
-        for owner, own in waiting.items():
-            ready = sum(is_ready(pod) for pod in pods if _owner(pod) == owner)
-            serving = [pod for pod in own if is_ready(pod) and not is_last]
-            due = [pod for pod in own if pod not in serving]
-            for pod in due + (serving[:1] if ready >= ready_before.setdefault(owner, ready) else []):
-                tried.add(pod["metadata"]["uid"])
-                try:
-                    _delete_pod(writer, pod)
-                except ApiError as error:
-                    faults.append(error)
-        # A controller that copies its pods would otherwise keep us here for ever.
-        if is_last or not waiting:
-            return [pod for pod in injected if not _owner(pod)]
-        time.sleep(0.5)
-
-
-def _delete_pod(writer: Writer, pod: Obj) -> None:
-    def attempt() -> None:
-        # A StatefulSet's replacement has the same name.
-        if (present := writer.cluster.get(Ref.of(pod))) and present["metadata"]["uid"] == pod["metadata"]["uid"]:
-            writer.apply([Write(present, None)])
-
-    converge(attempt)
+    def _left_pods(self) -> Iterator[Finding]:
+        namespace = self._session.namespace
+        again = suggest("To go on afterwards, run: {}", "record", namespace=namespace, for_="0")
+        for held in self.pods.held:
+            message, details = f"{held} They cannot reach the API server.", {"namespace": namespace, "pods": held.pods}
+            yield Finding(
+                Codes.RECORDING_LEFT, "error", message, joined(held.way_on, again), "confirmed", details=details
+            )
+        if names := sorted(map(name_of, self.pods.stranded)):
+            message = (
+                f"These pods in namespace {namespace} cannot reach the API server, and were not evicted because they"
+                f" belong to a Job or nothing is known to replace them: {first_few(names, 20)}."
+            )
+            fix = kubectl("Let them end, or create them again after: {}", "delete", "pod", "-n", namespace, *names)
+            details = {"namespace": namespace, "pods": names}
+            yield stop(Codes.NOT_REPLACED, message, joined(fix, again), evidence="confirmed", details=details)
 
 
 def _delete_ours(writer: Writer, ref: Ref) -> None:
@@ -159,13 +177,5 @@ def _ours(cluster: Cluster, ref: Ref) -> Obj | None:
 
 
 def _injected(cluster: Cluster, session: Session) -> list[Obj]:
-    return [pod for pod in _alive(cluster.list("Pod", session.namespace)) if is_injected(pod, session.config_map.name)]
-
-
-def _alive(pods: Iterable[Obj]) -> list[Obj]:
-    running = (pod for pod in pods if dig(pod, "status", "phase") not in ("Succeeded", "Failed"))
-    return [pod for pod in running if not dig(pod, "metadata", "deletionTimestamp")]
-
-
-def _owner(pod: Obj) -> str:
-    return str(dig(controller_of(pod), "uid") or "")
+    pods = cluster.list("Pod", session.namespace)
+    return [pod for pod in pods if is_alive(pod) and is_injected(pod, session.config_map.name)]

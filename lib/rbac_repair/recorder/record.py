@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.cluster.probes import server_version
 from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.files.child import Child
@@ -17,11 +18,12 @@ from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.errors import ClusterError, InputError
 from rbac_repair.model.objects import ROLE_KINDS
 from rbac_repair.model.permission import Need, Permission, minimal
-from rbac_repair.model.report import Finding, Report
+from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.subject import AUTHENTICATED, Identity, Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.proposal import least_roles, risk_findings, role_name
 from rbac_repair.rbac.widening import widen, widening_findings
+from rbac_repair.recorder.losses import Losses
 from rbac_repair.recorder.needs import Recording
 from rbac_repair.recorder.private_kubeconfig import environment_with
 from rbac_repair.recorder.proxy import recording_proxy
@@ -42,11 +44,13 @@ def record(
     exact: bool = False,
     file_requests: bool = False,
     to_stderr: bool = False,
+    despite: Despite = (),
 ) -> tuple[Report, int]:
     """The report, and the command's exit code. With `run_as`, only the command's calls are made as that user.
 
     `file_requests` files what was refused, and one request for all that `subject` lacks to do the same.
     """
+    gate = Gate(despite)
     child, named = Child(command), None if subject is None else Subject.parse(subject)
     if named and (why := why_never(named)):
         raise InputError(f"{named} gets no role: {why}.")
@@ -57,14 +61,16 @@ def record(
             raise InputError(
                 suggest("The cluster does not say who you are, so requests would have no subject. Add {}.", as_=True)
             )
-        recording = Recording()
-        with child, recording_proxy(acting.transport, recording.add) as config, environment_with(config) as environment:
+        recording, losses = Recording(), Losses()
+        proxy = recording_proxy(acting.transport, recording.add, losses)
+        with child, proxy as config, environment_with(config) as environment:
             child.start(environment, to_stderr=to_stderr)
             code = child.wait()
 
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
     report, permissions = _report(recording, used, named, caller, exact)
+    report = replace(report, findings=gate.judge((*losses.findings(), *report.findings)))
     if file_requests and named:
         groups = caller.groups if caller and caller.user == named.user else ()
         asks = (Ask(Need(named, each, "needed by a recorded command"), groups) for each in permissions)
@@ -110,7 +116,7 @@ def _report(
         findings.append(Finding(Codes.OMITTED, "warning", message, suggest("Name one with {}.", subject=True)))
     if not recording.calls:
         fix = "It must take its kubeconfig from the variable KUBECONFIG."
-        findings.append(Finding(Codes.NOTHING_RECORDED, "warning", "The command made no call through the proxy.", fix))
+        findings.append(stop(Codes.NOTHING_RECORDED, "The command made no call through the proxy.", fix))
     report = Report(
         findings=tuple(findings),
         objects=tuple(objects),
@@ -145,13 +151,11 @@ def _refusals(recording: Recording, ran_as: Subject) -> Iterator[Finding]:
     )
     for each in sorted(recording.refused):
         message, request = f"{ran_as} was refused: {each}.", each.request(ran_as)
-        yield Finding(
-            Codes.MISSING_PERMISSION, "warning", message, fix, "confirmed", grant_is_fix=True, request=request
-        )
+        yield stop(Codes.MISSING_PERMISSION, message, fix, evidence="confirmed", grant_is_fix=True, request=request)
     for each in sorted(recording.escalations):
         message = f"{ran_as} was refused, for granting permissions that it does not hold: {each}."
         fix = "The printed role does not fix that. Record the command as an admin."
-        yield Finding(Codes.ESCALATION, "warning", message, fix, "confirmed", request=each.request(ran_as))
+        yield stop(Codes.ESCALATION, message, fix, evidence="confirmed", request=each.request(ran_as))
 
 
 def _file(cluster: Cluster, asks: Iterable[Ask], *, bundle: bool = False, exact: bool = False) -> Report:

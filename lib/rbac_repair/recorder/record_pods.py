@@ -2,46 +2,50 @@
 
 from __future__ import annotations
 
+import math
 import secrets
-import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
+from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.cluster.probes import server_version
 from rbac_repair.files.signals import interruptible, uninterrupted
 from rbac_repair.grants.filing import file_asks
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import joined, kubectl, suggest
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import ApiError, ClusterError, InputError, UnreachableError
 from rbac_repair.model.objects import HOME, Obj, Ref, dig, labels_of, our_selector
 from rbac_repair.model.plan import Write
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.user_input import parse_duration
-from rbac_repair.model.words import first_few, plural
+from rbac_repair.model.words import plural
 from rbac_repair.rbac.effects import change_of
-from rbac_repair.recorder.address import Address, listen_on, parse_address
+from rbac_repair.recorder.address import listen_on, parse_address
 from rbac_repair.recorder.admission import Webhook
+from rbac_repair.recorder.hazards import hazards
 from rbac_repair.recorder.injection import OPT_OUT, ROOT_CA
-from rbac_repair.recorder.leftovers import clear, planned_clearing, state_of
+from rbac_repair.recorder.leftovers import READY_SECONDS, Clearing, clear, clearing_findings, planned_clearing, state_of
 from rbac_repair.recorder.relay import Relay, bare_transport
 from rbac_repair.recorder.session import NAME_LABEL, PURPOSE, Session, Terms, objects_of, sessions_in, terms_of
 from rbac_repair.recorder.throwaway_tls import throwaway_tls
 from rbac_repair.recorder.traffic import Traffic
-from rbac_repair.sources.consent import DECLINED, Confirm
+from rbac_repair.recorder.unrecorded import unrecorded
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.recorded import recorded_defaults
 from rbac_repair.sources.writing import Writer
 
 _LONGEST_SECONDS = 7 * 86400
 _FIRST_CALL_SECONDS = 15.0
+_QUIET_SECONDS = 10.0
+"""How long the end may be stuck before it says why, and lets a signal give up."""
 
 
 def record_pods(
@@ -54,6 +58,7 @@ def record_pods(
     allow_risky: bool = False,
     exact: bool = False,
     file_requests: bool = False,
+    despite: Despite = (),
     confirm: Confirm | None = None,
     progress: Progress = no_progress,
 ) -> Report:
@@ -66,69 +71,102 @@ def record_pods(
         raise InputError(
             f"{namespace} is a trusted namespace, whose pods must not depend on a relay. Use audit for it."
         )
-    writer = Writer(cluster, progress=_never_failing(progress))
+    gate, writer = Gate(despite), Writer(cluster, progress=_never_failing(progress))
     if not seconds:
-        return _only_clear(writer, _stale_sessions(cluster, namespace), confirm)
+        return _only_clear(writer, gate, _stale_sessions(cluster, namespace), confirm)
 
-    place, bare = parse_address(listen), bare_transport(cluster)
+    (address, port), bare = parse_address(listen), bare_transport(cluster)
     authorities, stale = _authorities(cluster, namespace), _stale_sessions(cluster, namespace)
     defaults = recorded_defaults(server_version(cluster)).policy
-    with listen_on(*place) as listener:
-        plan = _plan(cluster, stale, f"Would record the new pods of namespace {namespace}.")
-        if confirm and not confirm(replace(plan, findings=(*plan.findings, *_warnings(namespace, place[0])))):
-            return DECLINED
-        cleared = [finding for each in stale for finding in clear(writer, each)]
-        terms = terms_of(str(place[0]), listener.getsockname()[1], now() + timedelta(seconds=seconds))
-        session = Session(namespace, secrets.token_hex(4), terms)
-        webhook = Webhook(session, terms)
+    # Before listening, or a killed recording on the same port would look alive.
+    plan = _clearing_plan(cluster, stale)
+    session = Session(namespace, secrets.token_hex(4))
+
+    def write() -> Report:
+        cleared = [finding for each in stale for finding in clear(writer, each, gate)]
+        terms = terms_of(str(address), port, now() + timedelta(seconds=seconds))
+        webhook = Webhook(session, terms, may_strand=gate.overrides(Codes.NOT_REPLACED))
         relay = Relay(cluster, bare, namespace, webhook)
-        ended = _run(writer, session, terms, listener, relay, webhook, authorities, seconds)
+        tls, certificate = throwaway_tls(terms.address)
+        objects = objects_of(session, terms, webhook.path, certificate, authorities)
+        with relay.serving(listener, tls):
+            ended = _run(writer, gate, session, terms, webhook, objects, seconds)
 
-    injected = (Subject("ServiceAccount", name, namespace) for name in webhook.injected)
-    report = relay.traffic.report(defaults, injected, allow_risky=allow_risky, exact=exact)
-    findings = (*report.findings, *_left_alone(webhook), *cleared, *ended)
-    report = replace(report, findings=findings, changes=writer.changes)
-    return report.followed_by(_file(cluster, relay.traffic, exact)) if file_requests else report
+        injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
+        report = relay.traffic.report(defaults, injected, allow_risky=allow_risky, exact=exact)
+        findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.traffic.calls))
+        report = replace(report, findings=findings, changes=writer.changes)
+        return report.followed_by(_file(cluster, relay.traffic, exact)) if file_requests else report
+
+    with listen_on(address, port) as listener:
+        port = listener.getsockname()[1]
+        recording = Report(
+            findings=tuple(hazards(cluster, session, address, port)),
+            changes=tuple(Change("create", *ref) for ref in (session.anchor, session.config_map, session.webhook)),
+            summary=f"Would record the new pods of namespace {namespace}.",
+        )
+        return gate.carry_out(plan.followed_by(recording), write, dry_run=False, confirm=confirm)
 
 
-def _only_clear(writer: Writer, stale: list[Session], confirm: Confirm | None) -> Report:
-    if stale and confirm and not confirm(_plan(writer.cluster, stale, "Would clear what recordings have left.")):
-        return DECLINED
-    findings = tuple(finding for each in stale for finding in clear(writer, each))
-    return Report(findings=findings, changes=writer.changes, summary=f"{plural(len(writer.done), 'change')} made.")
+def _only_clear(writer: Writer, gate: Gate, stale: list[Session], confirm: Confirm | None) -> Report:
+    def write() -> Report:
+        findings = tuple(finding for each in stale for finding in clear(writer, each, gate))
+        return Report(findings=findings, changes=writer.changes, summary=f"{plural(len(writer.done), 'change')} made.")
+
+    return gate.carry_out(_clearing_plan(writer.cluster, stale), write, dry_run=False, confirm=confirm)
 
 
 def _run(
-    writer: Writer,
-    session: Session,
-    terms: Terms,
-    listener: socket.socket,
-    relay: Relay,
-    webhook: Webhook,
-    authorities: str,
-    seconds: float,
+    writer: Writer, gate: Gate, session: Session, terms: Terms, webhook: Webhook, objects: list[Obj], seconds: float
 ) -> list[Finding]:
-    tls, certificate = throwaway_tls(terms.address)
     findings: list[Finding] = []
-    with suppress(KeyboardInterrupt), interruptible(), relay.serving(listener, tls):
-        try:
-            # A write that a signal cut short could land after we have looked for it.
-            with uninterrupted():
-                objects = objects_of(session, terms, webhook.path, certificate, authorities)
-                writer.apply(Write(None, obj) for obj in objects)
-            findings += _await_first_call(writer.cluster, session, terms, webhook)
-            writer.progress(
-                f"Recording at {terms.place} until {moment_text(terms.until)}, or Ctrl-C. Only new pods are recorded,"
-                f" so restart the workloads now, as with: kubectl rollout restart deployment -n {session.namespace}"
-            )
-            time.sleep(seconds)
-        finally:
-            with suppress(KeyboardInterrupt), uninterrupted():
-                webhook.is_closing = True
-                # A pod that has just been admitted takes a moment to be stored.
-                time.sleep(0.5)
-                findings += clear(writer, session)
+    clearing, is_stuck = Clearing(writer, session), True
+    try:
+        with suppress(KeyboardInterrupt), interruptible():
+            try:
+                # A write that a signal cut short could land after we have looked for it.
+                with uninterrupted():
+                    writer.apply(Write(None, obj) for obj in objects)
+                findings += _await_first_call(writer.cluster, session, terms, webhook)
+                started = f"Recording at {terms.place} until {moment_text(terms.until)}, or Ctrl-C."
+                template = "Only new pods are recorded, so restart the workloads now, as with: {}"
+                restart = kubectl(template, "rollout", "restart", "deployment", "-n", session.namespace)
+                writer.progress(joined(started, restart))
+                time.sleep(seconds)
+            finally:
+                with suppress(KeyboardInterrupt), uninterrupted():
+                    webhook.is_closing = True
+                    # A pod that has just been admitted takes a moment to be stored.
+                    time.sleep(0.5)
+                    clearing.begin()
+                    is_stuck = _replace_pods(clearing, _QUIET_SECONDS)
+        if is_stuck and webhook.injected:
+            _keep_relaying(writer, clearing, READY_SECONDS if gate.overrides(Codes.NOT_REPLACED) else math.inf)
+    finally:
+        with suppress(KeyboardInterrupt), interruptible(), uninterrupted():
+            findings += clearing.finish(gate)
+    if not clearing.had_webhook:
+        message = f"The roles may lack calls, because someone deleted {session.webhook} during the recording."
+        findings.append(stop(Codes.INCOMPLETE, message, "Record again."))
     return findings
+
+
+def _replace_pods(clearing: Clearing, patience: float) -> bool:
+    """Whether it got stuck for longer than `patience` seconds."""
+    return any(stalled >= patience for stalled in clearing.pods.rounds(until_stopped=True))
+
+
+def _keep_relaying(writer: Writer, clearing: Clearing, patience: float) -> None:
+    """Ending now would cut pods off, and deleting them would take a workload down. Waiting does neither."""
+    with suppress(KeyboardInterrupt), interruptible():
+        for held in clearing.pods.held:
+            writer.progress(joined(str(held), held.way_on))
+        if clearing.pods.fault:
+            writer.progress(clearing.pods.fault.message)
+        writer.progress(
+            "The relay stays until its last pod has gone. Ctrl-C gives up, and cuts those pods off from the API server."
+        )
+        _replace_pods(clearing, patience)
 
 
 def _await_first_call(cluster: Cluster, session: Session, terms: Terms, webhook: Webhook) -> list[Finding]:
@@ -175,35 +213,12 @@ def _authorities(cluster: Cluster, namespace: str) -> str:
     return str(dig(cluster.get(Ref("ConfigMap", namespace, ROOT_CA)), "data", "ca.crt") or "")
 
 
-def _plan(cluster: Cluster, stale: list[Session], summary: str) -> Report:
-    doubts = (
-        f"A recording of namespace {each.namespace} may still be running on another machine. This ends it."
-        for each in stale
-        if state_of(each) == "unknown"
-    )
+def _clearing_plan(cluster: Cluster, stale: list[Session]) -> Report:
     return Report(
-        findings=tuple(Finding(Codes.RECORDING_LEFT, "warning", doubt) for doubt in doubts),
+        findings=tuple(finding for each in stale for finding in clearing_findings(cluster, each)),
         changes=tuple(change_of(write) for each in stale for write in planned_clearing(cluster, each)),
-        dry_run=True,
-        summary=summary,
+        summary="Would clear what recordings have left." if stale else "",
     )
-
-
-def _warnings(namespace: str, address: Address) -> Iterator[Finding]:
-    message = (
-        f"Pods that start in {namespace} from now on reach the API server only through this process, at {address}."
-        " At the end, those with a controller are deleted, so that it replaces them. The others lose the API server."
-    )
-    yield Finding(Codes.RECORDING, "warning", message, f"To leave a pod alone, label it {OPT_OUT}=false.")
-    if address.is_loopback:
-        message = f"Only pods on this machine's own network can reach {address}. All others lose the API server."
-        yield Finding(Codes.NETWORK, "warning", message)
-
-
-def _left_alone(webhook: Webhook) -> Iterator[Finding]:
-    for why, names in webhook.left_alone.items():
-        message = f"These pods were left alone and not recorded, because {why}: {first_few(names, 20)}."
-        yield Finding(Codes.SKIPPED, "warning", message, details={"pods": names})
 
 
 def _file(cluster: Cluster, traffic: Traffic, exact: bool) -> Report:

@@ -21,10 +21,11 @@ from rbac_repair.auditlog.entry import Impersonated
 from rbac_repair.cluster.reviews import holder_of
 from rbac_repair.cluster.transport import Transport
 from rbac_repair.model.errors import Error, InputError
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import Identity, Subject
 from rbac_repair.rbac.urls import request_of_url
 from rbac_repair.recorder.admission import Webhook
 from rbac_repair.recorder.forwarding import Forwarder, Headers, Outcome, forwarding, listening, on_a_thread, refusal
+from rbac_repair.recorder.losses import Loss
 from rbac_repair.recorder.traffic import Traffic
 from rbac_repair.sources.live import Cluster
 
@@ -70,6 +71,7 @@ class Relay:
         self.traffic = Traffic()
         self._cluster, self._bare, self._namespace, self._webhook = cluster, bare, namespace, webhook
         self._holders: dict[bytes, Subject] = {}
+        self._reviews: dict[bytes, asyncio.Task[Identity | None]] = {}
 
     def serving(self, listener: socket.socket, tls: ssl.SSLContext) -> AbstractContextManager[None]:
         return on_a_thread(self._serving(listener, tls))
@@ -77,8 +79,8 @@ class Relay:
     @asynccontextmanager
     async def _serving(self, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
         async with (
-            forwarding(self._bare) as forwarder,
-            listening(listener, tls, partial(self._handle, forwarder)),
+            forwarding(self._bare, self.traffic.losses) as forwarder,
+            listening(listener, tls, partial(self._handle, forwarder), self.traffic.losses),
         ):
             yield
 
@@ -86,6 +88,7 @@ class Relay:
         if secrets.compare_digest(request.path.encode(errors="replace"), self._webhook.path.encode()):
             return web.json_response(self._webhook.answer(await request.json()))
         if not (bearer := _BEARER.fullmatch(request.headers.get("Authorization", ""))):
+            self.traffic.losses[Loss.NO_TOKEN] += 1
             return refusal(401, "only calls with a bearer token are relayed")
         acting = [(name, value) for name, value in request.headers.items() if name.lower().startswith("impersonate-")]
         identity = [("Authorization", f"Bearer {bearer[1]}"), ("X-Forwarded-For", request.remote or ""), *acting]
@@ -93,7 +96,7 @@ class Relay:
             holder = await self._holder_of(bearer[1])
         except Error:
             # The pod's work must not depend on our own access.
-            self.traffic.missed += 1
+            self.traffic.losses[Loss.UNREVIEWED] += 1
             return await forwarder.carry(request, identity, Outcome())
         if holder is None:
             return refusal(401, "the API server does not accept this token")
@@ -114,12 +117,19 @@ class Relay:
         """The server says so. A token's own claims could be made up."""
         digest = hashlib.sha256(token.encode()).digest()
         if digest not in self._holders:
-            if not (identity := await asyncio.to_thread(holder_of, self._cluster, token)):
+            if not (identity := await asyncio.shield(self._review(digest, token))):
                 return None
             if len(self._holders) >= _MOST_TOKENS:
                 self._holders.clear()
             self._holders[digest] = Subject.of_user(identity.user)
         return self._holders[digest]
+
+    def _review(self, digest: bytes, token: str) -> asyncio.Task[Identity | None]:
+        """A pod that starts opens all its watches at once, and they share one review."""
+        if digest not in self._reviews:
+            self._reviews[digest] = asyncio.create_task(asyncio.to_thread(holder_of, self._cluster, token))
+            self._reviews[digest].add_done_callback(lambda _: self._reviews.pop(digest))
+        return self._reviews[digest]
 
 
 def _impersonated(headers: Headers) -> Impersonated | None:

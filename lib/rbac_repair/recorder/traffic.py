@@ -11,7 +11,7 @@ from rbac_repair.auditlog.impersonation import plain_checks
 from rbac_repair.grants.request_record import Ask, is_grantable
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.permission import Need, Permission
-from rbac_repair.model.report import Finding, Report
+from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import AUTHENTICATED, Subject
 from rbac_repair.model.words import first_few, plural
@@ -19,6 +19,7 @@ from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.proposal import propose_for_requests
 from rbac_repair.rbac.urls import request_of_url
 from rbac_repair.recorder.exchange import Exchange
+from rbac_repair.recorder.losses import Loss, Losses
 from rbac_repair.recorder.needs import Recording
 
 MOST_PERMISSIONS = 20_000
@@ -29,8 +30,7 @@ _EVERYONE = Subject("Group", AUTHENTICATED)
 class Traffic:
     def __init__(self) -> None:
         self.calls: Counter[Subject] = Counter()
-        self.missed = 0
-        """Calls whose caller could not be told, or that were past the limit."""
+        self.losses = Losses()
         self._recordings: dict[Subject, Recording] = defaultdict(Recording)
         self._distinct: dict[Subject, set[Permission]] = defaultdict(set)
         self._impersonations: dict[Subject, set[Permission]] = defaultdict(set)
@@ -43,7 +43,7 @@ class Traffic:
             asked = {Permission.of(request_of_url(exchange.method, exchange.url))}
         distinct = self._distinct[account]
         if len(distinct) + len(asked - distinct) > MOST_PERMISSIONS:
-            self.missed += 1
+            self.losses[Loss.TOO_MANY] += 1
             return
         distinct |= asked
         self.calls[account] += 1
@@ -72,7 +72,7 @@ class Traffic:
         ]
         fit = [need.permission.request(need.subject) for need in needs if is_grantable(*need[:2])]
         proposal = propose_for_requests(fit, allow_risky=allow_risky, exact=exact)
-        findings = [*self._refusals(), *proposal.findings, *self._gaps(injected)]
+        findings = [*self._refusals(), *proposal.findings, *self._gaps(injected), *self.losses.findings()]
         if odd := [need.permission for need in needs if not is_grantable(*need[:2])]:
             findings.append(Finding(Codes.OMITTED, "warning", f"No role can hold these: {first_few(odd)}."))
         held = sorted(
@@ -89,9 +89,7 @@ class Traffic:
     def _refusals(self) -> Iterator[Finding]:
         fix = "What the pod would have done next is not recorded. Grant it and record again."
         for account, recording in sorted(self._recordings.items()):
-            refusal = Finding(
-                Codes.MISSING_PERMISSION, "warning", "", fix, "confirmed", details={"subject": str(account)}
-            )
+            refusal = stop(Codes.MISSING_PERMISSION, "", fix, evidence="confirmed", details={"subject": str(account)})
             for each in sorted(recording.refused):
                 message = f"{account} was refused: {each}."
                 yield replace(refusal, message=message, grant_is_fix=True, request=each.request(account))
@@ -104,10 +102,9 @@ class Traffic:
         for account in silent:
             message = f"No call of {account} came through the relay, which does not prove that it needs no role."
             fix = "Its pods may not reach the relay's address, or may name the API server themselves."
-            yield Finding(Codes.NOTHING_RECORDED, "warning", message, fix, details={"subject": str(account)})
+            finding = Finding(Codes.NOTHING_RECORDED, "warning", message, fix, details={"subject": str(account)})
+            # Pods that never call the API server run as `default`, and it is given no role.
+            yield finding if account.is_default_account and self.calls else finding.as_stop()
         if not silent and not self.calls:
             fix = "Only new pods are recorded. Restart the workload while the recording runs."
-            yield Finding(Codes.NOTHING_RECORDED, "warning", "No pod was pointed at the relay.", fix)
-        if self.missed:
-            why = f"their token could not be reviewed, or their account had asked for {MOST_PERMISSIONS:,} permissions"
-            yield Finding(Codes.INCOMPLETE, "warning", f"The roles lack {plural(self.missed, 'call')}: {why}.")
+            yield stop(Codes.NOTHING_RECORDED, "No pod was pointed at the relay.", fix)

@@ -11,12 +11,15 @@ from rbac_repair.cli.filing import file_requests_option
 from rbac_repair.cli.options import (
     allow_risky_option,
     cluster_options,
+    despite_option,
     exact_option,
     given,
     output_option,
     trusted_option,
     yes_option,
 )
+from rbac_repair.cli.spelling import as_typed
+from rbac_repair.model.command import spelled
 from rbac_repair.output.formats import OBJECT_FORMATS
 
 _FOR_A_PROGRAM = {"run_as": "--as", "subject": "--subject"}
@@ -36,6 +39,7 @@ _FOR_PODS = {"duration": "--for", "listen": "--listen", "namespaces": "--namespa
 @click.option("--listen", metavar="IP[:PORT]", help="An address of this machine that pods and the API server reach.")
 @trusted_option
 @allow_risky_option
+@despite_option
 @yes_option
 @exact_option
 @file_requests_option
@@ -55,7 +59,7 @@ def command(
     A program reaches the cluster through a private proxy. Its exit code is passed on, and except with -o text
     its output goes to standard error.
 
-    With --namespace, new pods reach the cluster through a relay in this process, and are replaced at the end.
+    With --namespace, new pods reach the cluster through a relay in this process, and are evicted at the end.
     """
     if bool(program) == (namespace is not None):
         raise click.UsageError("Give either a command after --, or --namespace with --for and --listen.")
@@ -69,12 +73,16 @@ def command(
         if namespace is None:
             from rbac_repair.recorder.record import record
 
-            report, code = record(cluster, program, to_stderr=output != "text", **options)
+            report, code = record(cluster, program, to_stderr=output != "text", **given(options))
         else:
             from rbac_repair.recorder.record_pods import record_pods
 
-            report, code = record_pods(cluster, namespace, confirm=asking(yes), progress=say, **given(options)), 0
+            report, code = record_pods(cluster, namespace, confirm=asking(yes), progress=_tell, **given(options)), 0
     show(report, output)
     if output in OBJECT_FORMATS:
         say(report.summary)
     click.get_current_context().exit(code or int(not report.ok))
+
+
+def _tell(line: str) -> None:
+    say(spelled(line, as_typed))
