@@ -29,8 +29,10 @@ def ours(cluster, *words):
     return cluster.sandbox.in_network([sys.executable, "-m", "rbac_repair", *words, "--kubeconfig", cluster.kubeconfig])
 
 
-def start_recording(cluster):
-    line = ours(cluster, "record", "--namespace", "tenant", "--for", "30m", "--listen", f"{ADDRESS}:8443", "--yes")
+def start_recording(cluster, *options):
+    line = ours(
+        cluster, "record", "--namespace", "tenant", "--for", "30m", "--listen", f"{ADDRESS}:8443", "--yes", *options
+    )
     process = spawn(line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert any(each.startswith("Recording at") for each in process.stderr)
     return process
@@ -56,7 +58,7 @@ def test_coredns_works_with_only_the_recorded_role_and_pods_start_after_a_hard_k
     objects = [obj for obj in yaml.safe_load_all(KUBE_SYSTEM.read_text()) if obj["metadata"]["name"] == "coredns"]
     objects[-1]["spec"]["replicas"] = 2
 
-    process = start_recording(cluster)
+    process = start_recording(cluster, "--despite", "incomplete")
     try:
         cluster.apply([obj | {"metadata": obj["metadata"] | {"namespace": "tenant"}} for obj in objects])
         ready_dns(cluster, relayed=True)

@@ -19,6 +19,7 @@ import rbac_repair
 from access_scenes import APP, READER, namespace, pending
 from lab import faults
 from lab.processes import SYSTEM_PATH
+from rbac_repair.recorder.losses import Loss, Losses
 from rbac_repair.recorder.proxy import recording_proxy
 from scenes import binding, command, user
 
@@ -73,10 +74,10 @@ def granted(done):
 
 
 @contextlib.contextmanager
-def proxied(kubeconfig):
+def proxied(kubeconfig, losses=None):
     """A client of the proxy with no credentials, the header that it needs, and the exchanges so far."""
-    seen = []
-    with rbac_repair.connect(kubeconfig) as cluster, recording_proxy(cluster.transport, seen.append) as config:
+    seen, losses = [], Losses() if losses is None else losses
+    with rbac_repair.connect(kubeconfig) as cluster, recording_proxy(cluster.transport, seen.append, losses) as config:
         server = config["clusters"][0]["cluster"]
         tls = ssl.create_default_context(cadata=b64decode(server["certificate-authority-data"]).decode())
         tls.verify_flags |= ssl.VERIFY_X509_STRICT
@@ -141,7 +142,7 @@ def test_what_was_refused_is_filed_and_the_exit_code_is_passed_on(web, tmp_path)
 def test_the_command_gets_a_private_kubeconfig_without_our_credentials(web, tmp_path):
     script = 'echo "at $KUBECONFIG"; stat -c "mode %a" "$KUBECONFIG"; cat "$KUBECONFIG"; env'
     done = record(web, script, tmp_path=tmp_path, KUBECONFIG=str(web.kubeconfig), HELM_KUBETOKEN="hunter2")
-    assert (done.returncode, done.stdout) == (0, "")
+    assert (done.returncode, done.stdout) == (1, "")
     key = yaml.safe_load(web.kubeconfig.read_text())["users"][0]["user"]["client-key-data"]
     assert not any(secret in done.stderr for secret in (key, str(web.kubeconfig), "hunter2"))
     assert "mode 600" in done.stderr
@@ -167,12 +168,28 @@ def test_the_childs_token_stays_at_the_proxy_and_faults_upstream_reach_the_child
         exchange.answer(200, {name.lower(): value for name, value in exchange.headers.items()})
 
     choices = {"/echo": echo, "/reset": faults.reset, "/api": faults.cut_short}
-    with faults.FaultyProxy(web, lambda call: choices[call.path]) as far, proxied(far.kubeconfig) as (api, token, _):
+    losses = Losses()
+    with (
+        faults.FaultyProxy(web, lambda call: choices[call.path]) as far,
+        proxied(far.kubeconfig, losses) as (api, token, _),
+    ):
         arrived = api.request("GET", "/echo", headers=token | {"X-Remote-User": "admin", "Cookie": "a=b"})[1]
         assert arrived.keys() == {"host", "accept", "user-agent", "content-type"}
         assert api.request("GET", "/reset", headers=token)[0] == 502
         with pytest.raises((OSError, http.client.HTTPException)):
             api.request("GET", "/api", headers=token)
+    assert losses == {Loss.UNREACHABLE: 1}
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("code", "call"), [("incomplete", "--as=jo get pods"), ("missing-permission", "get pods")])
+def test_a_refused_call_is_an_error_even_if_the_program_ends_well(web, tmp_path, code, call):
+    web.apply(READER, binding("reader", "reader", user(APP)))
+    script = f"kubectl -n web get configmaps; kubectl -n web {call}; true"
+    done = record(web, script, "--as", APP, tmp_path=tmp_path)
+    assert (done.returncode, f"--despite={code}" in done.stderr) == (1, True), done.stderr
+    assert "configmaps" in done.stdout
+    assert record(web, script, "--as", APP, "--despite", code, tmp_path=tmp_path).returncode == 0
 
 
 @pytest.mark.matrix
@@ -192,10 +209,10 @@ def test_exec_and_port_forward_are_carried_over_websocket_and_refused_over_spdy(
         for try in $(seq 100); do grep -q Forwarding "$0.port" && break; sleep 0.1; done
         {sys.executable} -c "{fetch}" $(grep -om1 '127.0.0.1:[0-9]*' "$0.port")
     """
-    done = record(cluster, script, "--subject", APP, tmp_path=tmp_path)
+    done = record(cluster, script, "--subject", APP, "--despite", "incomplete", tmp_path=tmp_path)
     streams = {(verb, f"pods/{each}", "shell") for verb in ("get", "create") for each in ("exec", "portforward")}
     assert granted(done) == {("get", "pods", "shell"), *streams}
-    for words in ("piped\n", "code 3\n", "served\n", "over WebSocket only"):
+    for words in ("piped\n", "code 3\n", "served\n", "over WebSocket only", "over SPDY are refused"):
         assert words in done.stderr
 
 

@@ -14,11 +14,8 @@ from pathlib import Path
 
 import pytest
 
-import lab
 import rbac_repair
-from access_scenes import namespace, pending
-from lab.api import Api
-from lab.processes import spawn
+from access_scenes import pending
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.recorder import record_pods as job
@@ -26,84 +23,27 @@ from rbac_repair.recorder import traffic
 from rbac_repair.recorder.address import parse_address
 from rbac_repair.recorder.exchange import Exchange
 from rbac_repair.recorder.record_pods import record_pods
-from scenes import binding, codes, command, role, run
-
-WEB = "/api/v1/namespaces/web"
-HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
-ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=rbac-repair/purpose=record"
-APP = "system:serviceaccount:web:app"
-MAIN = {"name": "main", "image": "app"}
+from recording_scenes import (
+    APP,
+    HOOKS,
+    MAIN,
+    WEB,
+    bearer,
+    client_of,
+    deploy,
+    environment,
+    left,
+    prepared,
+    recording,
+    replicas,
+    start,
+)
+from scenes import codes, command, run
 
 
 @pytest.fixture
 def web(full_plane):
-    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "app", "namespace": "web"}}
-    rules = [
-        {"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": ["*"]},
-        {"apiGroups": [""], "resources": ["users"], "verbs": ["impersonate"]},
-    ]
-    subject = {"kind": "ServiceAccount", "name": "app", "namespace": "web"}
-    full_plane.apply(namespace("web"), account, role("wide", *rules), binding("wide", "wide", subject))
-    for path in (f"{WEB}/serviceaccounts/default", f"{WEB}/configmaps/kube-root-ca.crt"):
-        lab.eventually(lambda path=path: full_plane.api.request("GET", path)[0] == 200)
-    return full_plane
-
-
-@contextlib.contextmanager
-def recording(plane, *options):
-    words = ["record", "-n", "web", "--for", "5m", "--listen", "127.0.0.1", "-y", "-o", "json", *options]
-    line = [sys.executable, "-m", "rbac_repair", *words, "--kubeconfig", plane.kubeconfig]
-    with spawn(line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            said = []
-            while "Recording at" not in "".join(said[-1:]):
-                said.append(process.stderr.readline())
-                assert said[-1], said
-            assert "only through this process" in "".join(said)
-            yield process
-        finally:
-            process.kill()
-
-
-def start(plane, name, container=MAIN, labels=None, where="web", **spec):
-    spec = {"containers": [container], "serviceAccountName": "app" if where == "web" else "default", **spec}
-    return plane.api.post(
-        f"/api/v1/namespaces/{where}/pods", {"metadata": {"name": name, "labels": labels}, "spec": spec}
-    )
-
-
-def deploy(plane):
-    template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [MAIN], "serviceAccountName": "app"}}
-    spec = {"replicas": 2, "selector": {"matchLabels": {"a": "b"}}, "template": template}
-    plane.api.post("/apis/apps/v1/namespaces/web/deployments", {"metadata": {"name": "app"}, "spec": spec})
-    return replicas(plane)
-
-
-def replicas(plane):
-    """The environments of the Deployment's two pods."""
-    pods = lab.eventually(lambda: len(p := plane.api.get(f"{WEB}/pods?labelSelector=a=b")["items"]) == 2 and p)
-    return [environment(pod) for pod in pods]
-
-
-def environment(pod, number=0):
-    return {each["name"]: each["value"] for each in pod["spec"]["containers"][number].get("env", ())}
-
-
-def client_of(plane, pod):
-    """As an in-cluster client would be set up in that pod."""
-    [source] = [each for each in pod["spec"]["volumes"][0]["projected"]["sources"] if "configMap" in each]
-    trusted = plane.api.get(f"{WEB}/configmaps/{source['configMap']['name']}")["data"]["ca.crt"]
-    assert plane.authority.certificate.read_text() in trusted
-    return Api(int(environment(pod)["KUBERNETES_SERVICE_PORT"]), ssl.create_default_context(cadata=trusted))
-
-
-def bearer(plane, account="web/serviceaccounts/app"):
-    return {"Authorization": f"Bearer {plane.api.post(f'/api/v1/namespaces/{account}/token', {})['status']['token']}"}
-
-
-def left(plane):
-    paths = (HOOKS, ROLES, f"{WEB}/configmaps?labelSelector=rbac-repair/purpose=record")
-    return [item["metadata"]["name"] for path in paths for item in plane.api.get(path)["items"]]
+    return prepared(full_plane)
 
 
 @contextlib.contextmanager
@@ -129,7 +69,9 @@ def server(plane, answer):
 
 
 def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web):
-    with recording(web, "--file-requests") as process:
+    with recording(
+        web, "--file-requests", "--despite", "not-replaced,incomplete,missing-permission,skipped"
+    ) as process:
         assert all(each["KUBERNETES_SERVICE_HOST"] == "127.0.0.1" for each in deploy(web))
         own = {**MAIN, "env": [{"name": "KUBERNETES_SERVICE_HOST", "value": "own.invalid"}]}
         assert environment(start(web, "collides", own)) == {"KUBERNETES_SERVICE_HOST": "own.invalid"}
@@ -158,8 +100,8 @@ def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web
         output, errors = process.communicate(timeout=120)
     assert process.returncode == 0, errors
     assert token["Authorization"][-30:] not in output + errors
-    deleted = [resource for verb, resource, *_ in web.writes_since(mark) if verb == "delete"]
-    assert deleted == ["mutatingwebhookconfigurations", "pods", "pods", "configmaps", "clusterroles"]
+    writes = [resource for verb, resource, *_ in web.writes_since(mark) if verb == "delete" or "pods" in resource]
+    assert writes == ["mutatingwebhookconfigurations", "pods/eviction", "pods/eviction", "configmaps", "clusterroles"]
     assert (left(web), replicas(web)) == ([], [{}, {}])
 
     report = json.loads(output)
@@ -175,7 +117,11 @@ def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web
     assert not any((allows("list", "secrets"), allows("list", "pods"), allows("update", "configmaps", "x")))
     assert {each["request"]["resource"] for each in by_code["omitted"]} == {"secrets", "users"}
     assert {row["subject"] for row in report["rows"]} == {APP}
-    assert sorted(each["details"]["pods"] for each in by_code["skipped"]) == [["collides"], ["opts-out"], ["tokenless"]]
+    *left_alone, same_account = by_code["skipped"]
+    assert sorted(each["details"]["pods"] for each in left_alone) == [["collides"], ["opts-out"], ["tokenless"]]
+    assert same_account["message"].endswith("Pod web/collides, Pod web/opts-out.")
+    stops = {each["code"] for each in report["findings"] if each["stop"]}
+    assert stops == {"not-replaced", "incomplete", "missing-permission", "skipped"}
     assert by_code["not-replaced"][0]["details"]["pods"] == ["bare"]
     assert [row["subject"] for row in pending(web)] == [APP]
 
@@ -227,10 +173,12 @@ def test_a_container_that_a_later_webhook_adds_is_covered_and_an_old_recording_i
             "admissionReviewVersions": ["v1"],
         }
         web.api.post(HOOKS, {"metadata": {"name": "zzzzz"}, "webhooks": [hook]})
-        report = run(lambda cluster: record_pods(cluster, "web", 0.1, listen="127.0.0.1", progress=on_progress), web)
+        options = {"listen": "127.0.0.1", "despite": "not-replaced", "progress": on_progress}
+        report = run(lambda cluster: record_pods(cluster, "web", 0.1, **options), web)
     assert environment(pods[0], 1) == environment(pods[0]) != {}
     assert len(pods[0]["spec"]["containers"][0]["env"]) == 2
     assert [each.details for each in report.findings if each.code == "nothing-recorded"] == [{"subject": APP}]
+    assert codes(report) == {"nothing-recorded"}
     assert left(web) == ["zzzzz"]
 
 
@@ -295,4 +243,5 @@ def test_calls_past_the_limit_are_reported_and_not_kept(monkeypatch):
         seen.add(Subject.of_user(APP), Exchange(method="GET", url=f"{WEB}/configmaps/{name}", status=200))
     report = seen.report(Policy.from_objects([]), (), allow_risky=False, exact=True)
     assert report.objects[0]["rules"][0]["resourceNames"] == ["a", "b"]
-    assert [each.message.partition(":")[0] for each in report.findings] == ["The roles lack 1 call"]
+    assert [each.message.partition(",")[0] for each in report.findings] == ["The roles lack 1 call"]
+    assert not report.ok

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import asyncio.sslproto
 import logging
 import socket
 import ssl
@@ -41,6 +42,9 @@ _NO_SPDY = (
 
 # aiohttp would log a malformed request, with the header that holds its token.
 _SILENT = logging.Logger("rbac-repair record", logging.CRITICAL + 1)
+
+# asyncio gives each TLS connection a buffer of 256 KiB, which is 2.5 GiB for 5,000 watches, and has no option for it.
+asyncio.sslproto.SSLProtocol.max_size = 16 << 10
 
 
 @contextmanager
