@@ -216,6 +216,7 @@ review:
       type: [boolean, string]
       default: false
       description: Also find what nobody used, in the audit log of this unit's own API server. Add --wait=5m.
+    despite: *despite
     verbose: *verbose
   additionalProperties: false
 requests:

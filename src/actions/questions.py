@@ -105,6 +105,7 @@ class Diff(Action):
 
 @dataclass(kw_only=True)
 class Review(Action):
+    despite: str | None = None
     audit_log: bool = False
 
     @property
@@ -113,7 +114,7 @@ class Review(Action):
 
     def run(self, cluster: Cluster, call: Call) -> Report:
         flags_file = call.connection.own_flags_file() if self.audit_log else None
-        return rbac_repair.review(cluster, flags_file=flags_file)
+        return rbac_repair.review(cluster, flags_file=flags_file, **self.keywords("audit_log"))
 
 
 def _names(text: str) -> list[str]:

@@ -210,6 +210,8 @@ def test_the_hook_takes_a_commits_files_and_fails_with_file_and_line(tmp_path):
     assert f"{tmp_path}/my role.yaml:9: ClusterRole milking, rule 1" in run.stdout
 
     (tmp_path / "my role.yaml").write_text(yaml.safe_dump(role()))
+    assert check_f(tmp_path).exit_code == 1
+    (tmp_path / "chart.yaml").unlink()
     assert check_f(tmp_path).exit_code == 0
     assert check_f(tmp_path / "missing.yaml").exit_code == 2
 

@@ -13,7 +13,8 @@ from rbac_repair.cli import cli
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.denial import message_of
-from rbac_repair.refusals import refusal, verdicts
+from rbac_repair.sources import judge
+from rbac_repair.refusals import refusal
 
 PODS = Permission("get", "", "pods", namespace="farm")
 IVAN, ANN = Subject("User", "иван"), Subject("User", "ann")
@@ -109,7 +110,7 @@ def test_a_line_that_breaks_after_is_forbidden_is_no_all_clear():
 
 
 def test_the_server_confirms_every_request_that_is_called_allowed(plane, monkeypatch):
-    monkeypatch.setattr(verdicts, "MOST_REVIEWS", 1)
+    monkeypatch.setattr(judge, "SAMPLE", 1)
     plane.apply([role(rule(verbs="get")), binding()])
     lines = [message_of(PODS._replace(name=name).request(BOT)) for name in "abc"]
     with rbac_repair.connect(plane.kubeconfig) as cluster:

@@ -15,7 +15,7 @@ from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS, Ref, role_of, s
 from rbac_repair.model.permission import Permission, expand
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.denial import message_of
-from rbac_repair.refusals import verdicts
+from rbac_repair.sources import judge
 from rbac_repair.sources.recorded import recorded_kinds
 
 PODS = Permission("list", "", "pods", namespace="farm")
@@ -391,8 +391,8 @@ def test_thousands_of_refusals_take_few_access_reviews(plane):
         calls, send = [], cluster.transport.send
         cluster.transport.send = lambda *words, **options: calls.append(words) or send(*words, **options)
         evidence = [each.evidence for each in rbac_repair.explain(text, cluster=cluster).findings]
-    assert (len(evidence), evidence.count("confirmed")) == (1000, verdicts.MOST_REVIEWS)
-    assert len(calls) < verdicts.MOST_REVIEWS + 60
+    assert (len(evidence), evidence.count("confirmed")) == (1000, judge.SAMPLE)
+    assert len(calls) < judge.SAMPLE + 60
 
 
 def shared_clusters(reference_data):

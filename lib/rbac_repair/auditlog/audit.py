@@ -27,6 +27,7 @@ from rbac_repair.rbac.proposal import Proposal, propose_for_requests, refusal_co
 from rbac_repair.rbac.streaming import second_check
 from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.namespaces import missing_namespaces
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.source import Source
 
@@ -67,6 +68,7 @@ class Triage(NamedTuple):
     """Those of `wanted` that the log does not show, and that the server asks for once it allows one that it does."""
 
 
+@names_its_cluster
 def audit(
     logs: PathLike | Iterable[PathLike] = (),
     cluster: Source | None = None,
@@ -131,20 +133,14 @@ def triage(events: Mapping[AuditEvent, int], selection: Selection, version: str 
 
 def recheck(found: Triage, judge: Judge) -> Triage:
     """Without what is allowed by now. The server has the last word, since it may have other authorizers."""
-    denied, left_out, confirmed = Counter[Request](), found.left_out.copy(), set()
-    reviews = _MOST_REVIEWS
-    for request, count in found.wanted.most_common():
-        allowed = judge.answer(request) is True
-        if not allowed and reviews:
-            answer = judge.server_allows(request)
-            allowed, reviews = bool(answer), 0 if answer is None else reviews - 1
-            if answer is False:
-                confirmed.add(request)
-        if allowed:
+    denied, left_out = Counter[Request](), found.left_out.copy()
+    answers = judge.confirm((request for request, _ in found.wanted.most_common()), _MOST_REVIEWS)
+    for request, count in found.wanted.items():
+        if answers.get(request, judge.answer(request) is True):
             left_out[Codes.ALREADY_ALLOWED, request] = count
         else:
             denied[request] = count
-    return Triage(denied, left_out, frozenset(confirmed), found.unlogged)
+    return Triage(denied, left_out, frozenset(denied.keys() & answers.keys()), found.unlogged)
 
 
 def in_order(requests: Iterable[Request]) -> list[Request]:

@@ -15,8 +15,10 @@ import click
 
 from rbac_repair.cli import commands
 from rbac_repair.cli.overview import EXAMPLES, GROUPS
+from rbac_repair.cli.spelling import as_typed
 from rbac_repair.model.echo import HIDDEN, may_be_content
 from rbac_repair.model.errors import Error, InputError
+from rbac_repair.output.formats import format_report
 from rbac_repair.output.safe import printable
 
 _MACHINE_FAULT, _INTERRUPTED, _BROKEN_PIPE = 4, 130, 141
@@ -71,10 +73,12 @@ class _Commands(click.Group):
             with _without_content(ctx.meta[_ARGUMENTS]):
                 return super().invoke(ctx)
         except Error as error:
-            click.echo(f"Error: {printable(str(error))}", err=True)
+            click.echo(f"Error: {printable(error.spelled(as_typed))}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 3)
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
+        except KeyboardInterrupt as interruption:
+            # A job that writes says which of its changes stay.
+            report = getattr(interruption, "report", None)
+            click.echo(format_report(report) if report else "Interrupted.\n", nl=False, err=True)
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             # Click would exit with 1, which means that errors remain.

@@ -37,8 +37,7 @@ def show(report: Report, output: str) -> None:
 
 
 def print_report(report: Report, output: str, *, err: bool = False) -> None:
-    if output == "text":
-        report = report.spelled(as_typed)
+    report = report.spelled(as_typed)
     text = format_report(report, output, verbose=click.get_current_context().meta.get(VERBOSE, False))
     on_terminal = (sys.stderr if err else sys.stdout).isatty()
     if output == "text" and on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":

@@ -10,7 +10,7 @@ import click
 from rbac_repair.output.formats import OBJECT_FORMATS, REPORT_FORMATS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-VERBOSE = "rbac_repair.verbose"
+VERBOSE, INVOKED = "rbac_repair.verbose", "rbac_repair.invoked"
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -51,11 +51,16 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _noting_the_command(context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    context.meta[INVOKED] = context
+    return value
+
+
 cluster_options = together(
     click.option(
         "--kubeconfig", type=click.Path(), help="Path to the kubeconfig. The default is the same as for kubectl."
     ),
-    click.option("--context", metavar="NAME", help="The kubeconfig's context to use."),
+    click.option("--context", metavar="NAME", callback=_noting_the_command, help="The kubeconfig's context to use."),
 )
 trusted_option = _listed(
     "--namespaces",

@@ -7,6 +7,7 @@ from dataclasses import replace
 import click
 from click.core import ParameterSource
 
+from rbac_repair.cli.options import INVOKED
 from rbac_repair.model.command import Command
 
 _CLUSTER = ("kubeconfig", "context")
@@ -25,6 +26,8 @@ _SETTINGS = (
 def as_typed(command: Command) -> str:
     """The command line, with those of this run's options that it takes too and does not set itself."""
     context = click.get_current_context()
+    # An error is printed after the command's own context has been left.
+    context = context.meta.get(INVOKED, context)
     root = context.find_root()
     target = root.command.get_command(root, command.name) if isinstance(root.command, click.Group) else None
     takes = {each.name for each in target.params} if target else set(_CLUSTER if command.kubectl else ())

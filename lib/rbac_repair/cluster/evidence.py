@@ -1,4 +1,4 @@
-"""Events, logs and second opinions: reads that fail whenever the cluster is unwell, and so never raise."""
+"""Events, logs and webhooks: reads that fail whenever the cluster is unwell, and so never raise."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ from typing import TypeVar
 
 from rbac_repair.cluster.gateway import Gateway, collection_path, object_path
 from rbac_repair.cluster.replies import failure
-from rbac_repair.cluster.reviews import review
 from rbac_repair.cluster.webhooks import Webhook, read_webhooks
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.objects import Obj, Ref, dig
-from rbac_repair.model.request import Request
 
 T = TypeVar("T")
 
@@ -21,7 +19,6 @@ _ALL_SECONDS = 12.0
 _ONE_SECONDS = 3.0
 _RESERVE_SECONDS = 2.0
 _MOST_EVENTS = 100
-_MOST_REVIEWS = 100
 _LOG_TAIL = {"tailLines": 60, "limitBytes": 128 << 10}
 
 
@@ -31,14 +28,13 @@ class Evidence:
     def __init__(self, cluster: Gateway) -> None:
         self._cluster = cluster
         self._end = time.monotonic() + min(_ALL_SECONDS, cluster.transport.seconds_left - _RESERVE_SECONDS)
-        self._verdicts: dict[Request, bool | None] = {}
         self.unread: dict[str, str] = {}
         """For each sort of thing that could not be read, the first reason."""
 
     def warnings_about(self, obj: Obj) -> list[Obj]:
         path = collection_path("Event", Ref.of(obj).namespace)
         fields = f"involvedObject.uid={dig(obj, 'metadata', 'uid')},type=Warning"
-        page = self._attempt("events", lambda: self._cluster.read(path, fieldSelector=fields, limit=_MOST_EVENTS))
+        page = self.attempt("events", lambda: self._cluster.read(path, fieldSelector=fields, limit=_MOST_EVENTS))
         return dig(page, "items") or []
 
     def log_tail(self, pod: Obj, container: str) -> str:
@@ -51,19 +47,13 @@ class Evidence:
                 raise failure(reply, f"read the log of {Ref.of(pod)}")
             return reply.body.decode(errors="replace")
 
-        return self._attempt("logs", read) or ""
-
-    def allows(self, request: Request) -> bool | None:
-        """The server's answer; None if it was not had."""
-        if request not in self._verdicts and len(self._verdicts) < _MOST_REVIEWS:
-            self._verdicts[request] = self._attempt("access reviews", lambda: review(self._cluster, request).allowed)
-        return self._verdicts.get(request)
+        return self.attempt("logs", read) or ""
 
     @cached_property
     def webhooks(self) -> list[Webhook]:
-        return self._attempt("webhooks", lambda: read_webhooks(self._cluster)) or []
+        return self.attempt("webhooks", lambda: read_webhooks(self._cluster)) or []
 
-    def _attempt(self, what: str, read: Callable[[], T]) -> T | None:
+    def attempt(self, what: str, read: Callable[[], T]) -> T | None:
         left = self._end - time.monotonic()
         # Kubelets that cannot be reached must leave time for the other reads.
         if left <= 0 or (what == "logs" and what in self.unread and left < _ALL_SECONDS / 2):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from rbac_repair.components.containers import ConfigMaps, Container, entries, text
 from rbac_repair.components.sighting import Sighting
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import kubectl
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Finding
 from rbac_repair.model.subject import ALL_NODES, Subject
@@ -65,7 +66,7 @@ def operator_finding(namespace: str) -> Finding:
         Codes.OPERATOR_MANAGED,
         "warning",
         f"Calico in {namespace} is managed by the Tigera operator, which maintains its roles. They are not checked.",
-        "If Calico is not working, run: kubectl get tigerastatus",
+        kubectl("If Calico is not working, run: {}", "get", "tigerastatus"),
         details={"component": "calico", "namespace": namespace},
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 from rbac_repair.components.images import BUNDLE, CALICO_BUNDLE, Image, read_image
 from rbac_repair.components.networks import program_of
 from rbac_repair.model.objects import Obj, Ref, dig
-from rbac_repair.model.pods import WORKLOAD_KINDS
+from rbac_repair.model.pods import WORKLOAD_KINDS, account_name, pod_spec
 from rbac_repair.model.subject import Subject
 
 ConfigMaps = Mapping[Ref, Mapping[str, str]]
@@ -36,8 +36,7 @@ class Container:
 
     @property
     def account(self) -> Subject:
-        name = text(self.pod, "serviceAccountName") or text(self.pod, "serviceAccount") or "default"
-        return Subject("ServiceAccount", name, self.ref.namespace)
+        return Subject("ServiceAccount", account_name(self.pod), self.ref.namespace)
 
     @property
     def image(self) -> Image:
@@ -124,10 +123,8 @@ def other_containers_in(objects: Iterable[Obj]) -> list[Container]:
     pods = []
     for obj in objects:
         kind, owner = text(obj, "kind"), text(_controller(obj), "kind")
-        if kind == "CronJob":
-            pods.append((obj, dig(obj, "spec", "jobTemplate", "spec", "template", "spec")))
-        elif kind == "Pod" and owner not in (*WORKLOAD_KINDS, "ReplicaSet") and _runs(obj):
-            pods.append((obj, dig(obj, "spec")))
+        if kind == "CronJob" or (kind == "Pod" and owner not in (*WORKLOAD_KINDS, "ReplicaSet") and _runs(obj)):
+            pods.append((obj, pod_spec(obj)))
     return [Container(obj, pod, spec, "", frozenset()) for obj, pod in pods for spec in entries(pod, "containers")]
 
 
@@ -174,7 +171,7 @@ def configmaps_in(objects: Iterable[Obj]) -> ConfigMaps:
 
 def _pod_specs(owner: Obj, owned: Mapping[Ref, list[Obj]]) -> Iterator[Obj]:
     ref = ref_of(owner)
-    yield dig(owner, "spec") if ref.kind == "Pod" else dig(owner, "spec", "template", "spec")
+    yield pod_spec(owner)
     child_kind = {"Deployment": "ReplicaSet", "Pod": None}.get(ref.kind, "Pod")
     for child in owned.get(ref, ()):
         # A name is not enough: what a deleted workload left behind may name its successor.

@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rbac_repair.auditlog.audit import own_log_path
+from rbac_repair.auditlog.evidence import Evidence, read_log
+from rbac_repair.auditlog.folding import listed_names
 from rbac_repair.auditlog.reader import Log, LogReader
 from rbac_repair.auditlog.role_writes import role_writes
 from rbac_repair.auditlog.tally import Selection
@@ -31,13 +32,12 @@ from rbac_repair.excess.paths import Finder
 from rbac_repair.files.disk import PathLike
 from rbac_repair.files.documents import Document
 from rbac_repair.files.loading import Manifests, each_of
-from rbac_repair.files.logs import rotated_copies
 from rbac_repair.files.passed_over import passed_over
 from rbac_repair.manifests.inputs import default_namespace, documents_to_install
 from rbac_repair.manifests.not_understood import not_understood, unclear_documents
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
-from rbac_repair.model.errors import ClusterError, InputError
+from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS
 from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Options, Settings
@@ -46,10 +46,11 @@ from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.effects import Effect, change_of, effects
 from rbac_repair.rbac.inventory import NOTHING_READ
-from rbac_repair.reconcile.api_servers import unread_servers
 from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.reset.bystanders import logged_losses
 from rbac_repair.sources.judge import Judge
+from rbac_repair.sources.naming import names_its_cluster
+from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.source import Source
 from rbac_repair.sources.unresolved import (
     SAVE_ALL,
@@ -73,6 +74,7 @@ _NO_LOG = Finding(
 )
 
 
+@names_its_cluster
 def diff(
     cluster: Source,
     manifests: Manifests | None = None,
@@ -99,13 +101,15 @@ def diff(
     gate = Gate(despite)
     documents, unclear = ([], []) if manifests is None else _read_manifests(manifests)
     unclear += (each for source in (since, cluster) if source for each in unclear_input(source))
-    log = _read_log(cluster, audit_log, flags_file, workers, progress)
     progress("Reading roles and bindings")
     seen = observe(cluster, settings)
     if since is None:
         change = PolicyChange.applying(seen.effective, documents, place)
     else:
         change = PolicyChange.between(Judge(since).policy, seen.effective, place)
+    selection = Selection(kept_names=listed_names(change.before, change.after), role_names=True)
+    reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
+    log = read_log(reader, audit_log, read_flags(flags_file))
     # Only an upgrade brings controllers that are not recorded. A file can merely look like one.
     defaults = seen.defaults if since and seen.version else replace(seen.defaults, uncertainty="")
 
@@ -156,20 +160,6 @@ def _read_manifests(manifests: Manifests) -> tuple[list[Document], list[Finding]
     return documents, [*unclear_documents(documents), *(not_understood(*each) for each in skipped)]
 
 
-def _read_log(
-    source: Source,
-    given: PathLike | Iterable[PathLike] | None,
-    flags_file: PathLike | None,
-    workers: int,
-    progress: Progress,
-) -> Log | None:
-    reader = LogReader(Selection(role_names=True), source.seconds_left * _SHARE_FOR_READING, workers, progress)
-    if given:
-        return reader.read([given] if isinstance(given, str | os.PathLike) else given)
-    own = own_log_path(flags_file) if flags_file else ""
-    return reader.read([own], also=rotated_copies(own)) if own else None
-
-
 def _paths(
     seen: Observation,
     since: Source | None,
@@ -203,7 +193,7 @@ def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterato
         return
     # Both sides hold the default roles already, and adding them again would hide the loss of one.
     before = replace(seen, policy=change.before, mode=replace(seen.mode, rbac_loaded=True))
-    for each in logged_losses(before, change.after, log.events, cause="change", severity="error"):
+    for each in logged_losses(before, change.after, log.events, cause="change"):
         yield change.placed(each.as_stop(), change.causes(each.request) if each.request else ())
     yield from writers_losses(change, role_writes(log.events))
 
@@ -224,8 +214,7 @@ def _limits(seen: Observation, since: Source | None, change: PolicyChange) -> It
 
 def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subject]) -> Iterator[Finding]:
     """What is lacking to tell whether the losses are needed. It stops only a change that has such losses."""
-    for each in log.findings if log else ():
-        yield each.as_stop() if losers and each.code == Codes.INCOMPLETE else each
+    yield from log.findings if log else ()
     if not losers:
         return
     workloads = {
@@ -243,14 +232,13 @@ def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subje
         yield finding if log else replace(finding, fix=_NO_LOG.fix).as_stop()
     if log is None:
         yield _NO_LOG
-        return
-    try:
-        unread = first_few(unread_servers(seen.source, log))
-    except ClusterError:
-        unread = "any other API server, if there is one"
-    if unread:
-        fix = "Each API server logs only its own requests. Give all their logs to the command line."
-        yield stop(Codes.INCOMPLETE, f"The log lacks the requests that went to {unread}.", fix)
+    else:
+        # A loss passes with no log at all, so a short one will do. One that is old or holed would mislead.
+        yield from (
+            gap.as_stop()
+            for gap in Evidence(seen.source, log).gaps(min_span=0)
+            if seen.source.live or gap.code != Codes.UNREAD
+        )
 
 
 def _groups_of(account: Subject) -> list[Subject]:

@@ -15,6 +15,7 @@ from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj, Ref, dig, labels_of, role_of, subjects_of
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write
+from rbac_repair.model.pods import account_of
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.rbac.declared import POD_MAKERS
@@ -108,7 +109,7 @@ def with_manifests(inventory: Inventory, documents: Sequence[Document], namespac
         had = contents.get(place, inventory.of(place))
         accounts = ["default", *([name] if kind == "ServiceAccount" else [])]
         owner = dig(obj, "metadata", "annotations", _OWNER) if kind == "Secret" else None
-        pods = [Pod(name, account_of(obj))] if kind in POD_MAKERS else []
+        pods = [Pod(name, account_of(obj).name)] if kind in POD_MAKERS else []
         resource = f"{kind.lower()}s"
         grown = {resource: [*had.workloads[resource], name]} if resource in had.workloads else {}
         contents[place] = Contents(
@@ -120,16 +121,6 @@ def with_manifests(inventory: Inventory, documents: Sequence[Document], namespac
     hooks = [Ref.of(each.value).name for each in documents if each.value["kind"] == "MutatingWebhookConfiguration"]
     webhooks = None if inventory.webhooks is None else [*inventory.webhooks, *hooks]
     return msgspec.structs.replace(inventory, contents=contents, webhooks=webhooks)
-
-
-def pod_spec_of(workload: Obj) -> Obj:
-    spec = dig(workload, "spec", "jobTemplate", "spec") or workload.get("spec")
-    return dig(spec, "template", "spec") or spec or {}
-
-
-def account_of(workload: Obj) -> str:
-    spec = pod_spec_of(workload)
-    return str(dig(spec, "serviceAccountName") or dig(spec, "serviceAccount") or "default")
 
 
 def _placed(policy: Policy, namespace: str) -> Policy:

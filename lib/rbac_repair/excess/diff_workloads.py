@@ -9,21 +9,20 @@ from typing import NamedTuple
 
 from rbac_repair.components.containers import entries, text
 from rbac_repair.components.unbound import asks_for_token
-from rbac_repair.excess.diff_change import PolicyChange, account_of, pod_spec_of
+from rbac_repair.excess.diff_change import PolicyChange
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
-from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.permission import Permission, minimal, uncovered
+from rbac_repair.model.pods import account_of, pod_spec
 from rbac_repair.model.report import Finding, stop
-from rbac_repair.model.subject import ACCOUNTS, Subject
+from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.declared import POD_MAKERS, declared_in, is_workload_or_account
 from rbac_repair.rbac.defaults import Defaults
 from rbac_repair.rbac.effects import Effect
 from rbac_repair.rbac.policy import Policy
-from rbac_repair.reconcile.observe import read_cron_jobs
 from rbac_repair.sources.source import Source
 
 _MOST_LISTINGS = 12
@@ -57,8 +56,8 @@ class _Scene:
             if ref.kind == "ServiceAccount":
                 self.accounts[Subject(ref.kind, ref.name, ref.namespace)] = obj.get(_AUTOMOUNT) is not False
             elif _stands_for_itself(obj):
-                pod = pod_spec_of(obj)
-                account = Subject("ServiceAccount", account_of(obj), ref.namespace)
+                pod = pod_spec(obj)
+                account = Subject("ServiceAccount", account_of(obj).name, ref.namespace)
                 self.workloads[ref] = _Workload(account, asks_for_token(pod) or dig(pod, _AUTOMOUNT))
 
     def callers(self) -> Iterator[tuple[Ref, Subject]]:
@@ -83,10 +82,10 @@ def stranded_workloads(
     `reported` are the accounts whose loss has a finding already.
     """
     lost = cache(partial(_lost_with_its_roles, change, defaults))
-    losers = [each.subject for each in effects if each.lost and _namespace_of(each.subject) is not None]
+    losers = [each.subject for each in effects if each.lost and each.subject.accounts_namespace is not None]
     bereft = [each for each in losers if lost(each, each)]
     applied = list(filter(is_workload_or_account, manifests))
-    namespaces = {_namespace_of(each) or "" for each in losers}
+    namespaces = {each.accounts_namespace or "" for each in losers}
     namespaces |= {text(obj, "metadata", "namespace") or home for obj in applied if obj["kind"] in POD_MAKERS}
     # Between two states, any workload may have moved to another account.
     scopes = [""] if since or "" in namespaces or len(namespaces) > _MOST_LISTINGS else sorted(namespaces)
@@ -107,7 +106,7 @@ def stranded_workloads(
     shown = {each.account for scene in (before, after) for each in scene.workloads.values()}
     settled = {account for _, account in stranded} | (before.accounts.keys() - after.accounts.keys())
     for subject in bereft:
-        namespace = _namespace_of(subject)
+        namespace = subject.accounts_namespace
         why = next((why for where, why in after.unknown.items() if not namespace or where in ("", namespace)), "")
         if why and str(subject) not in reported and subject not in settled and not (why == _PLAIN and subject in shown):
             message = f"{subject} loses its only role, and a workload may be using it. {why}"
@@ -152,22 +151,12 @@ def _granted(policy: Policy, defaults: Defaults, subject: Subject, *, to_everyon
     return {permission for grant in grants for permission in policy.granted(grant)}
 
 
-def _namespace_of(subject: Subject) -> str | None:
-    """Where the subject has service accounts: empty for everywhere, and None for nowhere."""
-    if subject.is_everyone:
-        return None if subject.is_anonymous else ""
-    of_group = subject.name.removeprefix(f"{ACCOUNTS}:") if subject.is_default_account else ""
-    name = subject.namespace or of_group
-    return name if DNS_LABEL.fullmatch(name) else None
-
-
 def _read(source: Source, scopes: Sequence[str], home: str) -> _Scene:
     scene = _Scene()
     for scope in scopes:
         for kind in ("ServiceAccount", *POD_MAKERS):
             try:
-                live = source.live if kind == "CronJob" else None
-                scene.add((read_cron_jobs(live, scope) if live else source.read_objects(kind, scope)) or (), home)
+                scene.add(source.read_objects(kind, scope) or (), home)
             except ClusterError as error:
                 # An account that cannot be read is taken to mount its token, which hides no workload.
                 scene.unknown |= {} if kind == "ServiceAccount" else {scope: str(error)}

@@ -62,6 +62,7 @@ from rbac_repair.reset.reset_roles import ROUNDS_BEFORE_REMOVAL
 from rbac_repair.reset.undo import to_revert
 from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
 
@@ -73,6 +74,7 @@ _SHARE_FOR_READING = 0.4
 
 
 @interruptible()
+@names_its_cluster
 def narrow(
     cluster: Cluster,
     binding: str,

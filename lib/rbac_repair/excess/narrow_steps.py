@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,9 +9,8 @@ from rbac_repair.cluster.reading import read_policy
 from rbac_repair.cluster.reviews import review
 from rbac_repair.cluster.writer import rehearse
 from rbac_repair.excess.narrow_plan import Replacement
-from rbac_repair.files.signals import uninterrupted
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ApiError, ClusterError, ConflictError
 from rbac_repair.model.objects import Obj, Ref, portable
 from rbac_repair.model.permission import Permission
@@ -23,8 +21,7 @@ from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.reset.backup_store import BackupStore
 from rbac_repair.reset.replacements import alone, replacements_in, witness
-from rbac_repair.reset.steps import OTHER_SERVERS_SECONDS, PUT_BACK_SECONDS, await_unbinding
-from rbac_repair.sources.writing import Writer, await_verdicts
+from rbac_repair.sources.writing import RollBack, Writer, await_other_servers, await_unbinding, await_verdicts
 
 _AGAIN = "Find out what else changes roles or refuses these requests, then run this again."
 
@@ -45,16 +42,18 @@ class Swap:
         self._writer.apply(self._plan.writes)
         if removal and (refused := self._unconfirmed()):
             return [self._failure(f"{self._ref} stays, because its replacements do not let", refused)]
-        try:
-            # A write that was abandoned in flight could land after the binding has been put back.
-            with uninterrupted():
-                self._writer.apply(removal)
+        otherwise = suggest(
+            f"{self._ref} may be gone, and its removal is not verified. Run this again, or: {{}}",
+            "undo",
+            backup=self._store.ref.name,
+            despite=Codes.RISKY,
+        )
+        put_back = RollBack(self._put_back, otherwise)
+        with self._writer.guard(put_back):
+            self._writer.apply(removal)
             result, refused = self._refused_without_it()
-        except BaseException:
-            self._put_back()
-            raise
         if refused:
-            self._put_back()
+            self._writer.roll_back(put_back)
             return [self._failure(f"{self._ref} was put back, because without it the server does not let", refused)]
         self._store.finish(result)
         return []
@@ -80,8 +79,7 @@ class Swap:
         grants = (grant for grant in rest.grants() if written & {grant.binding, grant.role})
         own = (alone(grant.subject, each) for grant in grants for each in sorted(rest.granted(grant)))
         refused = await_verdicts(self._cluster, own)
-        # The other API servers cannot be asked, and nor can this one where the binding itself names the subject.
-        time.sleep(OTHER_SERVERS_SECONDS)
+        await_other_servers()
         return refused
 
     def _refused_without_it(self) -> tuple[Policy, list[Request]]:
@@ -99,17 +97,9 @@ class Swap:
         # An attempt that finishes another has only just written its replacements.
         return result, await_verdicts(self._cluster, refused) if self._removed else refused
 
-    def _put_back(self) -> None:
-        """It gets time of its own, and depends neither on the backup nor on a terminal that may have gone."""
-        silently = Writer(self._cluster)
-        try:
-            with uninterrupted(), self._cluster.transport.deadline(PUT_BACK_SECONDS):
-                if self._cluster.get(self._ref) is None:
-                    silently.apply([Write(None, portable(self._binding))])
-        except ClusterError as error:
-            cause = f"{error} {self._ref} may be gone, and its removal is not verified."
-            raise ClusterError(joined(cause, suggest("Run this again, or: {}", "undo", allow_risky=True))) from None
-        self._writer.done += silently.done
+    def _put_back(self, writer: Writer) -> None:
+        if self._cluster.get(self._ref) is None:
+            writer.apply([Write(None, portable(self._binding))])
 
     def _failure(self, start: str, refused: Sequence[Request]) -> Finding:
         listed = [f"{each.user or 'group:' + each.groups[0]} {Permission.of(each)}" for each in refused]

@@ -25,6 +25,7 @@ from rbac_repair.rbac.inventory import NOTHING_READ, Inventory
 from rbac_repair.rbac.workaround import workaround_findings
 from rbac_repair.reconcile.open_findings import open_access_findings
 from rbac_repair.sources.judge import Judge
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.source import Source
 from rbac_repair.sources.unresolved import is_plain, unresolved
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _OPEN = (Codes.OPEN_ACCESS, Codes.UNSAFE_BINDING, Codes.UNSAFE_WORKAROUND)
 
 
+@names_its_cluster
 def review(
     cluster: Source,
     *,

@@ -62,6 +62,7 @@ def choose_endpoint(sources: Iterable[Source], context: str = "") -> Endpoint:
     if user and user not in entries["user"]:
         raise InputError(f"{where} has no user {user!r}, which context {context!r} names.")
     return Endpoint(
+        context=context,
         cluster=cluster,
         user=entries["user"].get(user, {}),
         namespace=chosen.get("namespace", ""),

@@ -6,10 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from rbac_repair.auditlog.evidence import own_log_path
-from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.auditlog.log_tail import VERSION, Place, read_on
 from rbac_repair.auditlog.scanning import scan_lines
 from rbac_repair.auditlog.tally import Selection, Tally
@@ -25,6 +23,7 @@ from rbac_repair.model.stored import read_record, record_text
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.proposal import need_of
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.server_flags import read_flags
 
 _READING_SECONDS = 10.0
 _PER_SUBJECT = 500

@@ -22,6 +22,7 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.proposal import why_unfit
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.writing import Writer, admission_finding, converge
 
 _RESERVE_SECONDS = 3.0
@@ -32,6 +33,7 @@ def read_queue(cluster: Cluster) -> Queue:
     return Queue(cluster.list("ConfigMap", HOME, labels=our_selector("request")))
 
 
+@names_its_cluster
 def file_requests(cluster: Cluster, report: Report, *, exact: bool = False) -> Report:
     """File what the report shows that a grant would mend, except what `repair` closes. Nothing is granted.
 
@@ -124,6 +126,7 @@ def asks_in(report: Report, evidence: str, subject: Subject | None = None) -> It
             yield Ask(need, request.groups, finding.details.get("count", 1))
 
 
+@names_its_cluster
 def clear_settled_requests(cluster: Cluster) -> Report:
     """Delete the pending requests that have become allowed. Denials stay, so that they hold."""
     queue, writer = read_queue(cluster), Writer(cluster)

@@ -27,12 +27,14 @@ from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Finding, Progress, Report, no_progress
 from rbac_repair.model.subject import Subject
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.writing import Writer
 
 _GRACE_SECONDS = 5.0
 """How long a command that has been told to stop keeps its grant, to tidy up."""
 
 
+@names_its_cluster
 def grant(
     cluster: Cluster,
     subject: str,

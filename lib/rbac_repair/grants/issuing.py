@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from rbac_repair.changes.gate import Gate
+from rbac_repair.cluster.polling import polling
 from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.grants.expiry import start_fault, timer_fault
 from rbac_repair.grants.grant_record import GrantRecord, make_timer, recorded
@@ -186,9 +187,9 @@ def _timer_faults(cluster: Cluster, timers: Iterable[Obj], record: GrantRecord, 
         ref = Ref.of(created)
         # Servers before 1.21 drop a field that the timer needs, and a webhook may suspend Jobs.
         fault = timer_fault(created, record)
-        while seconds and not fault and (timer := cluster.get(ref)) and (unstarted := start_fault(timer, record)):
-            fault = unstarted if time.monotonic() > end else ""
-            time.sleep(0.05)
+        for _ in polling(end - time.monotonic(), 0.05) if seconds and not fault else ():
+            if not (fault := start_fault(timer, record) if (timer := cluster.get(ref)) else ""):
+                break
         if fault:
             yield f"The timer Job in {ref.namespace} {fault}."
 

@@ -22,6 +22,7 @@ from rbac_repair.model.stored import LaterFormatError, moment_text
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Listing:
         }
 
 
+@names_its_cluster
 def list_requests(
     cluster: Cluster,
     request_id: str | Iterable[str] = "",

@@ -37,6 +37,7 @@ from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.writing import Interrupted, Writer, admission_finding, converge
 
 _NOT_DENIED = "Nothing was denied."
@@ -51,6 +52,7 @@ class _Consent(NamedTuple):
     refused: str
 
 
+@names_its_cluster
 def approve(
     cluster: Cluster,
     request_id: str | Iterable[str] = "",
@@ -117,6 +119,7 @@ def approve(
     return _decide(gate, listing, plan, approve_all, _Consent(digest, confirm, exactly, refused))
 
 
+@names_its_cluster
 def deny(
     cluster: Cluster,
     request_id: str | Iterable[str] = "",

@@ -35,6 +35,7 @@ from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.writing import Interrupted, Writer, converge
 
 _TIMER_SECONDS = 5.0
@@ -42,6 +43,7 @@ _SEE_IDS = suggest("To see the IDs, run: {}", "grant", list=True)
 _ID = re.compile(r"[a-z0-9]{1,40}")
 
 
+@names_its_cluster
 def list_grants(cluster: Cluster) -> Report:
     """One row for each binding that `grant` or `approve` has made."""
     objects = _ours(cluster, RBAC_KINDS)
@@ -57,6 +59,7 @@ def check_grants(cluster: Cluster, rbac_objects: Iterable[Obj]) -> list[Finding]
     return [*grant_findings((obj for obj in rbac_objects if is_ours(obj, "grant")), timers, now()), *warnings]
 
 
+@names_its_cluster
 def revoke(
     cluster: Cluster,
     ids: str | Iterable[str] = (),

@@ -39,6 +39,7 @@ from rbac_repair.model.report import Cause, Finding, Report
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.proposal import least_roles, role_name
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.recorded import discovery_warnings, kinds_of, recorded_kinds
 from rbac_repair.sources.source import Source
 
@@ -59,6 +60,7 @@ class Phases:
     second: tuple[Obj, ...]
 
 
+@names_its_cluster
 def generate(
     manifests: Manifests,
     *,

@@ -39,6 +39,7 @@ from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.demand import Holds
 from rbac_repair.rbac.proposal import least_roles, role_name
 from rbac_repair.sources.access import Access, access_of
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.recorded import discovery_warnings, kinds_of, recorded_kinds
 from rbac_repair.sources.source import Source
 
@@ -90,6 +91,7 @@ class BlindInstall:
         return {*lack.permissions, *(each for each in _DISCOVERY if not holds(each))}
 
 
+@names_its_cluster
 def preflight(
     cluster: Source,
     manifests: Manifests,

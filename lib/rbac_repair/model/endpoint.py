@@ -14,6 +14,7 @@ class Endpoint:
     cluster: Mapping[str, Any]
     user: Mapping[str, Any]
     namespace: str = ""
+    context: str = ""
     user_name: str = ""
     user_file: str = ""
     """The kubeconfig that defines the user under `user_name`. Refreshed tokens are saved there."""

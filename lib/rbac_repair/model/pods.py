@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.subject import Subject
 
 WORKLOAD_KINDS = ("DaemonSet", "Deployment", "StatefulSet")
 
 
-def pod_spec(workload: Obj) -> Any:
-    """The spec of a Pod, or of the pods that a workload makes."""
-    spec = dig(workload, "spec", "jobTemplate", "spec") if workload["kind"] == "CronJob" else workload.get("spec")
-    return spec if workload["kind"] == "Pod" else dig(spec, "template", "spec")
+def pod_template(workload: Obj) -> Obj:
+    """A Pod itself, or the template of the pods that a workload makes. Empty where a file has something else there."""
+    spec = dig(workload, "spec", "jobTemplate", "spec") or workload.get("spec")
+    template = workload if workload.get("kind", "Pod") == "Pod" else dig(spec, "template")
+    return template if isinstance(template, dict) else {}
+
+
+def pod_spec(workload: Obj) -> Obj:
+    spec = pod_template(workload).get("spec")
+    return spec if isinstance(spec, dict) else {}
+
+
+def account_name(spec: Obj) -> str:
+    names = (spec.get("serviceAccountName"), spec.get("serviceAccount"))
+    return next((name for name in names if name and isinstance(name, str)), "default")
 
 
 def account_of(workload: Obj) -> Subject:
-    name = dig(pod_spec(workload), "serviceAccountName") or "default"
-    return Subject("ServiceAccount", name, Ref.of(workload).namespace)
+    return Subject("ServiceAccount", account_name(pod_spec(workload)), Ref.of(workload).namespace)
 
 
 def is_ready(obj: Obj) -> bool:

@@ -130,6 +130,8 @@ class Report:
     dry_run: bool = False
     """Whether `changes` is only a plan."""
     summary: str = ""
+    cluster: str = ""
+    """Which one the report is about: its context and its server, or those of a snapshot."""
     coverage: Coverage | None = None
     """What a check saw, and what it did not."""
 
@@ -159,6 +161,7 @@ class Report:
             "version": 1,
             "ok": self.ok,
             "summary": str(self.summary),
+            "cluster": self.cluster,
             "mode": asdict(self.mode),
             "dry_run": self.dry_run,
             "findings": [finding.to_dict() for finding in self.findings],

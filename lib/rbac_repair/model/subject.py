@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
 
@@ -93,6 +94,14 @@ class Subject(NamedTuple):
         if self.kind == "Group":
             return self.name.startswith(f"{ACCOUNTS}:")
         return self.kind == "ServiceAccount" and self.name == "default"
+
+    @property
+    def accounts_namespace(self) -> str | None:
+        """Where the service accounts are that it stands for: empty for everywhere, and None for nowhere."""
+        if self.is_everyone:
+            return None if self.is_anonymous else ""
+        name = self.namespace or (self.name.removeprefix(f"{ACCOUNTS}:") if self.is_default_account else "")
+        return name if DNS_LABEL.fullmatch(name) else None
 
     @property
     def is_node(self) -> bool:

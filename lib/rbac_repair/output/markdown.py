@@ -27,6 +27,7 @@ def to_markdown(report: Report) -> str:
     findings = sorted(report.findings, key=lambda each: SEVERITIES.index(each.severity))
     verdict = _VERDICTS[findings[0].severity if findings else "info"]
     lines = [f"**RBAC: {verdict}.** {_text(report.summary)}", ""]
+    lines += [f"Cluster: {_text(report.cluster)}", ""] if report.cluster else []
     lines += (part for line in coverage_lines(report) for part in (_text(line), ""))
     room = MAX_CHARACTERS - sum(map(len, lines))
     for head, items, noun in (

@@ -38,7 +38,11 @@ def to_text(report: Report, *, verbose: bool = False, spell: Speller = str) -> s
     mode_line = f"Authorization mode: {mode.observed} (from {mode.source})" if mode.observed else ""
     sections = [
         list(finding_lines(breaks)),
-        list(filter(None, ["" if ends_with_verdict else verdict, mode_line])),
+        list(
+            filter(
+                None, ["" if ends_with_verdict else verdict, report.cluster and f"Cluster: {report.cluster}", mode_line]
+            )
+        ),
         [f"Would {change}" if report.dry_run else change.as_done() for change in report.changes],
         [*(_groups(rows, report.group_by) if report.group_by else _rows(rows)), *more_rows],
         list(finding_lines(each for each in findings if each not in breaks)),

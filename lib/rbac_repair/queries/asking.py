@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
@@ -23,6 +24,7 @@ from rbac_repair.rbac.node import node_name
 from rbac_repair.rbac.policy import Policy, rule_allows
 from rbac_repair.rbac.proposal import refusal_code
 from rbac_repair.sources.judge import Judge
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.recorded import discovery_warnings, kinds_of, recorded_kinds
 from rbac_repair.sources.source import Source
 from rbac_repair.sources.unresolved import unresolved
@@ -40,6 +42,7 @@ _INDIRECT = Finding(
 )
 
 
+@names_its_cluster
 def can_i(
     cluster: Source,
     verb: str = "",
@@ -67,7 +70,10 @@ def can_i(
     return Report(findings=(*findings, *notes, *unresolved(judge, asker)), mode=judge.report_mode, summary=summary)
 
 
-def who_can(cluster: Source, verb: str, resource: str, *, name: str = "", namespace: str = "") -> Report:
+@names_its_cluster
+def who_can(
+    cluster: Source, verb: str, resource: str, *, name: str = "", namespace: str = "", despite: Despite = ()
+) -> Report:
     """Each subject and binding that allows it, in `rows`: in one namespace, or without one wherever that is.
 
     Without a name, those that may do it only to some objects are listed too, with the names.
@@ -89,7 +95,9 @@ def who_can(cluster: Source, verb: str, resource: str, *, name: str = "", namesp
         )
     subjects = plural(len({row["subject"] for row in rows}), "subject")
     summary = f"{subjects} can {permission}{' in some namespace' if anywhere else ''}."
-    return Report(findings=(*findings, *notes), rows=tuple(rows), mode=judge.report_mode, summary=summary)
+    return Report(
+        findings=Gate(despite).judge([*findings, *notes]), rows=tuple(rows), mode=judge.report_mode, summary=summary
+    )
 
 
 def _question(judge: Judge, verb: str, resource: str, name: str, namespace: str) -> tuple[Permission, list[Finding]]:

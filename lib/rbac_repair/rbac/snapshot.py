@@ -18,7 +18,7 @@ from rbac_repair.model.mode import ObservedMode, ServerFlags
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.pods import WORKLOAD_KINDS
 from rbac_repair.model.report import Finding
-from rbac_repair.model.stored import BAD_JSON, check_format
+from rbac_repair.model.stored import BAD_JSON, check_format, moment_text
 from rbac_repair.model.subject import RBAC_GROUP
 from rbac_repair.rbac.inventory import NOTHING_READ, Inventory, Origin
 from rbac_repair.rbac.node_graph import Link
@@ -55,6 +55,11 @@ class Snapshot:
 
     live: ClassVar[None] = None
     seconds_left: ClassVar[float] = math.inf
+
+    @property
+    def name(self) -> str:
+        origin = self.origin
+        return f"{origin.server} (snapshot of {moment_text(origin.time)})" if origin else "none named (saved files)"
 
     def within(self, seconds: float) -> AbstractContextManager[None]:
         return nullcontext()

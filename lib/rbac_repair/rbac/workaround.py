@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Container, Iterator
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import run
+from rbac_repair.model.command import kubectl, run
 from rbac_repair.model.objects import (
     BUILT_IN_NODE_ROLE,
     HOME,
@@ -90,8 +89,9 @@ def _namespaced(bindings: list[Obj], severity: Severity) -> Finding:
     where = "that namespace" if len({ref.namespace for ref in refs}) == 1 else "the namespace of each binding"
     bound = f"system:node is bound to {first_few(subjects)} by {first_few(refs)}"
     message = f"{bound}. That lets them read the Secrets in {where}."
-    command = shlex.join(["kubectl", "delete", "rolebinding", "-n", refs[0].namespace, "--", refs[0].name])
-    fix = f"If nothing depends on it, run: {command}"
+    fix = kubectl(
+        "If nothing depends on it, run: {}", "delete", "rolebinding", "-n", refs[0].namespace, "--", refs[0].name
+    )
     return Finding(Codes.UNSAFE_BINDING, severity, message, fix, details={"bindings": list(map(str, refs))})
 
 

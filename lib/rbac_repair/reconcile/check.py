@@ -34,6 +34,7 @@ from rbac_repair.reconcile.observe import Observation, observe
 from rbac_repair.reconcile.traffic import SharedLogs, Traffic, shared_traffic, traffic_in
 from rbac_repair.reconcile.verdict import with_verdict
 from rbac_repair.recorder.leftovers import check_recordings
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.source import Source
 
@@ -63,6 +64,7 @@ class Logs:
     progress: Progress = no_progress
 
 
+@names_its_cluster
 def check(
     cluster: Source | None = None,
     *,
@@ -91,7 +93,7 @@ def check(
     if files is not None:
         if audit_log:
             raise InputError("Check either manifests or an audit log, not both at once.")
-        return check_files(files, cluster)
+        return check_files(files, cluster, despite)
     if cluster is None:
         raise InputError("Give a cluster, a snapshot or files to check.")
     validate_mode(mode)

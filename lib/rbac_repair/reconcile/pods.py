@@ -196,7 +196,7 @@ class _Inquiry:
             request = replace(request, groups=known or request.groups)
         who = "its node" if subject.is_node else subject.name
         allowed = not self.observation.mode.refuses or self.observation.policy.allows(request)
-        verdict = allowed or self.evidence.allows(request)
+        verdict = allowed or self.evidence.attempt("access reviews", lambda: self.observation.judge.ask_server(request))
         if verdict:
             fix = "It retries by itself; after a crash that can take five minutes."
             return Fault("unknown", f"it is allowed now, but {who} was refused {permission}", fix)

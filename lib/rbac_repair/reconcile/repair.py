@@ -22,6 +22,7 @@ from rbac_repair.reconcile.repair_plan import plan_repair
 from rbac_repair.reconcile.traffic import SharedLogs
 from rbac_repair.reconcile.waiting import any_pod_pending, wait_for_pods
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding, await_verdicts, converge
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+@names_its_cluster
 def repair(
     cluster: Cluster,
     *,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 
+from rbac_repair.cluster.polling import polling
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.objects import Obj, Ref
@@ -21,16 +21,13 @@ _RESERVE_SECONDS = 10.0
 
 def wait_for_pods(cluster: Cluster, settings: Settings, seconds: float, progress: Progress) -> list[Finding]:
     """Return once every pod is Ready or, with an error that names the others, when the time is up."""
-    end = time.monotonic() + min(seconds, cluster.transport.seconds_left - _RESERVE_SECONDS)
-    shown = ""
-    while (started := time.monotonic()) < end and (pending := _pending(cluster, settings)):
-        line = f"Waiting for {plural(len(pending), 'pod')}: {first_few(pending)}"
-        if line != shown:
+    shown, pending = "", []
+    for _ in polling(min(seconds, cluster.seconds_left - _RESERVE_SECONDS), 0.5) if seconds else ():
+        if not (pending := _pending(cluster, settings)):
+            break
+        if (line := f"Waiting for {plural(len(pending), 'pod')}: {first_few(pending)}") != shown:
             progress(shown := line)
-        # Listing thousands of pods is work for the server too, so pause for at least as long as it took.
-        now = time.monotonic()
-        time.sleep(max(0.0, min(max(0.5, now - started), end - now)))
-    if not seconds or not (pending := _pending(cluster, settings)):
+    if not pending:
         return []
     message = f"The wait ended with {plural(len(pending), 'pod')} not Ready: {first_few(pending)}."
     return [Finding(Codes.POD_UNREADY, "error", message, suggest("To see why, run: {}", "check"), "confirmed")]

@@ -8,9 +8,10 @@ import secrets
 from collections import defaultdict
 
 from rbac_repair.model.objects import Obj, Ref
+from rbac_repair.model.pods import account_of
 from rbac_repair.recorder.injection import injection, mounts_a_token
 from rbac_repair.recorder.session import Session, Terms
-from rbac_repair.recorder.workloads import account_of, name_of, workload_of
+from rbac_repair.recorder.workloads import name_of, workload_of
 
 _MOST_NAMES = 1000
 
@@ -52,7 +53,7 @@ class Webhook:
         return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
     def _note(self, pod: Obj, why_not: str) -> None:
-        name, source = name_of(pod), (account_of(pod), workload_of(pod, self._session.namespace))
+        name, source = name_of(pod), (account_of(pod).name, workload_of(pod, self._session.namespace))
         if not why_not:
             self._left_alone.pop(name, None)
             self.injected.add(source)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from rbac_repair.changes.gate import Confirm, Despite, Gate
+from rbac_repair.cluster.polling import polling
 from rbac_repair.cluster.probes import server_version
 from rbac_repair.files.signals import interruptible, uninterrupted
 from rbac_repair.grants.filing import file_asks
@@ -39,6 +40,7 @@ from rbac_repair.recorder.throwaway_tls import throwaway_tls
 from rbac_repair.recorder.traffic import Traffic
 from rbac_repair.recorder.unrecorded import unrecorded
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.recorded import recorded_defaults
 from rbac_repair.sources.writing import Writer
 
@@ -48,6 +50,7 @@ _QUIET_SECONDS = 10.0
 """How long the end may be stuck before it says why, and lets a signal give up."""
 
 
+@names_its_cluster
 def record_pods(
     cluster: Cluster,
     namespace: str,
@@ -174,8 +177,7 @@ def _await_first_call(cluster: Cluster, session: Session, terms: Terms, webhook:
     metadata = {"generateName": "rbac-repair-probe-", "namespace": session.namespace, "labels": {OPT_OUT: "false"}}
     pod: Obj = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
     pod["spec"] = {"containers": [{"name": "probe", "image": "probe"}]}
-    end = time.monotonic() + _FIRST_CALL_SECONDS
-    while True:
+    for _ in polling(_FIRST_CALL_SECONDS, 0.2):
         refusal = None
         try:
             cluster.create(pod, dry_run=True)
@@ -183,13 +185,11 @@ def _await_first_call(cluster: Cluster, session: Session, terms: Terms, webhook:
             refusal = error
         if webhook.was_called:
             return []
-        if time.monotonic() > end and refusal:
-            message = f"It is not known whether the API server reaches the webhook. A trial pod was refused. {refusal}"
-            return [Finding(Codes.INCOMPLETE, "warning", message)]
-        if time.monotonic() > end:
-            template = f"The API server does not reach the webhook at {terms.place}. Open that port, or change {{}}."
-            raise UnreachableError(suggest(template, listen=True))
-        time.sleep(0.2)
+    if refusal:
+        message = f"It is not known whether the API server reaches the webhook. A trial pod was refused. {refusal}"
+        return [Finding(Codes.INCOMPLETE, "warning", message)]
+    template = f"The API server does not reach the webhook at {terms.place}. Open that port, or change {{}}."
+    raise UnreachableError(suggest(template, listen=True))
 
 
 def _stale_sessions(cluster: Cluster, namespace: str) -> list[Session]:

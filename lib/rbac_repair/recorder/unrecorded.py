@@ -9,12 +9,13 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.objects import Obj, Ref, dig
+from rbac_repair.model.pods import account_of, pod_template
 from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.recorder.admission import Webhook
 from rbac_repair.recorder.injection import NOT_REPLACEABLE, mounts_a_token
-from rbac_repair.recorder.workloads import account_of, is_alive, workload_of
+from rbac_repair.recorder.workloads import is_alive, workload_of
 from rbac_repair.sources.live import Cluster
 
 
@@ -45,8 +46,8 @@ def unrecorded(cluster: Cluster, namespace: str, webhook: Webhook, recorded: Col
 def _present(cluster: Cluster, namespace: str) -> Iterator[tuple[str, Ref]]:
     for pod in cluster.list("Pod", namespace):
         if is_alive(pod) and mounts_a_token(pod):
-            yield account_of(pod), workload_of(pod, namespace)
+            yield account_of(pod).name, workload_of(pod, namespace)
     for cron_job in cluster.list("CronJob", namespace):
-        template: Obj = dig(cron_job, "spec", "jobTemplate", "spec", "template")
+        template: Obj = pod_template(cron_job)
         if dig(template, "spec", "automountServiceAccountToken") is not False:
-            yield account_of(template), Ref.of(cron_job)
+            yield account_of(template).name, Ref.of(cron_job)

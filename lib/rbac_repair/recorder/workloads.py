@@ -38,10 +38,6 @@ def name_of(pod: Obj) -> str:
     return str(dig(pod, "metadata", "name") or f"{dig(pod, 'metadata', 'generateName')}*")
 
 
-def account_of(pod: Obj) -> str:
-    return str(dig(pod, "spec", "serviceAccountName") or "default")
-
-
 def has_ended(pod: Obj) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 

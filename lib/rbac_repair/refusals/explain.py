@@ -16,6 +16,7 @@ from rbac_repair.rbac.proposal import Proposal, propose
 from rbac_repair.refusals.refusal import MAX_DISTINCT, Explanation, Tally
 from rbac_repair.refusals.scanning import refusals_in
 from rbac_repair.refusals.wording import command_last, finding_of, needs_of
+from rbac_repair.sources.naming import names_its_cluster
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -44,6 +45,7 @@ def explain(
     return explain_tally(Tally(refusals_in(chunks)), cluster, allow_risky=allow_risky, exact=exact, **options)
 
 
+@names_its_cluster
 def explain_tally(
     tally: Tally, source: Source | None, *, allow_risky: bool = False, exact: bool = False, **options: Unpack[Options]
 ) -> Report:

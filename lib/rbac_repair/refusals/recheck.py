@@ -19,7 +19,6 @@ from rbac_repair.refusals.mending import Mending
 from rbac_repair.refusals.refusal import Explanation, Refusal, Tally
 from rbac_repair.refusals.root_cause import with_root_cause
 from rbac_repair.refusals.scene import Scene
-from rbac_repair.refusals.verdicts import Verdicts
 from rbac_repair.refusals.wording import corrected_request, finding_of, needs_of
 from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.source import Source
@@ -36,7 +35,7 @@ class Recheck:
         self._scene = Scene(self._judge, settings)
         self.mending = Mending(lambda: self._scene.index, allow_risky=allow_risky, exact=exact)
         refusals = [(self._with_caller(refusal), count) for refusal, count in tally]
-        self._verdicts = Verdicts(self._judge, (each for refusal, _ in refusals for each in self._questions(refusal)))
+        self._confirmed = self._judge.confirm((each for refusal, _ in refusals for each in self._questions(refusal)))
         self.explanations = [self._explained(refusal, finding_of(refusal, count)) for refusal, count in refusals]
 
     def _with_caller(self, refusal: Refusal) -> Refusal:
@@ -57,12 +56,12 @@ class Recheck:
                 yield second
 
     def _explained(self, refusal: Refusal, offline: Finding) -> Explanation:
-        request, asked, allows = refusal.request, list(self._questions(refusal)), self._verdicts.allows
+        request, asked, allows = refusal.request, list(self._questions(refusal)), self._allows
         if name := refusal.fact("webhook"):
             return Explanation(self._with_webhook(offline, name), [])
         if not asked:
             return self._in_part(refusal, offline)
-        evidence = self._verdicts.evidence(*asked)
+        evidence = self._evidence(*asked)
         if refusal.lacking or not request:
             if all(map(allows, asked)):
                 return _already_allowed(offline, f"{refusal.fact('user')} now holds all that it lacked.", evidence)
@@ -78,6 +77,12 @@ class Recheck:
             return _already_allowed(offline, f"{allowed.user} may {Permission.of(allowed)} now{through}.", evidence)
         refusal = refusal._replace(request=next(each for each in asked if not allows(each)))
         return self._with_cause(refusal, offline, evidence)
+
+    def _allows(self, request: Request) -> bool:
+        return self._confirmed[request] if request in self._confirmed else self._judge.predicts(request)
+
+    def _evidence(self, *requests: Request) -> Evidence:
+        return "confirmed" if all(each in self._confirmed for each in requests) else "predicted"
 
     def _with_cause(self, refusal: Refusal, offline: Finding, evidence: Evidence) -> Explanation:
         request = refusal.request or Request()

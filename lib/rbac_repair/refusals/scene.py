@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from rbac_repair.components.containers import containers_in, text
+from rbac_repair.components.containers import containers_in
 from rbac_repair.components.gaps import ComponentNeed, component_needs, gaps_in
 from rbac_repair.components.survey import configmaps_used, survey
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.permission import Permission
-from rbac_repair.model.pods import WORKLOAD_KINDS, controller_of
+from rbac_repair.model.pods import WORKLOAD_KINDS, account_of, controller_of
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.settings import Settings
@@ -23,7 +23,6 @@ from rbac_repair.sources.judge import Judge
 from rbac_repair.sources.surroundings import Surroundings
 
 _CONTROLLERS = ("Deployment", "DaemonSet", "StatefulSet", "CronJob", "Job")
-_POD_SPECS = {"Pod": ("spec",), "CronJob": ("spec", "jobTemplate", "spec", "template", "spec")}
 _MOST_NAMESPACES = 5
 """Whose workloads and pods are listed one by one. For more, the controllers of all are listed once."""
 
@@ -102,9 +101,7 @@ class Scene:
         if not self._judge.source.live:
             listings.append(list(self._saved_pods(namespace)))
         for obj in (obj for listing in listings for obj in listing or ()):
-            path = _POD_SPECS.get(obj["kind"], ("spec", "template", "spec"))
-            name = text(obj, *path, "serviceAccountName") or text(obj, *path, "serviceAccount") or "default"
-            account = Subject("ServiceAccount", name, Ref.of(obj).namespace)
+            account = account_of(obj)
             # Jobs and pods are listed last, and one counts only where nothing that could have made it does.
             if obj["kind"] not in ("Job", "Pod") or not (controller_of(obj) and account in found):
                 found.setdefault(account, []).append(obj)

@@ -11,13 +11,12 @@ from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.auditlog.evidence import Evidence
 from rbac_repair.components.unbound import mounts_token, tokenless_accounts
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.pods import WORKLOAD_KINDS, account_of, controller_of, pod_spec
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
-from rbac_repair.model.subject import ACCOUNTS, Subject
+from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.effects import Effect
 from rbac_repair.rbac.policy import Policy
@@ -48,7 +47,7 @@ def unknown_workloads(
 
 def workloads_of(cluster: Cluster, subjects: Iterable[Subject]) -> Iterator[tuple[Subject, Obj]]:
     """The workloads that mount a token, in the namespaces where the subjects have accounts, each with its account."""
-    namespaces = {name for subject in subjects for name in _namespaces_of(subject)}
+    namespaces = {name for subject in subjects if (name := subject.accounts_namespace) is not None}
     for namespace in [""] if "" in namespaces else sorted(namespaces):
         tokenless = tokenless_accounts(cluster.list("ServiceAccount", namespace))
         for obj in _workloads(cluster, namespace):
@@ -110,17 +109,6 @@ def risky_gains(seen: Observation, effects: Iterable[Effect]) -> Iterator[Findin
             message = f"After this reset, {subject} can {shown}, through a default role that is restored."
             fix = "If that is too much, bind it to a narrower role of your own."
             yield Finding(Codes.RISKY, "warning", message, fix, details={"subject": str(subject)})
-
-
-def _namespaces_of(subject: Subject) -> list[str]:
-    """Where the subject has service accounts. An empty name stands for everywhere."""
-    if subject.is_everyone:
-        return [] if subject.is_anonymous else [""]
-    of_group = (
-        subject.name.removeprefix(f"{ACCOUNTS}:") if subject.kind == "Group" and subject.is_default_account else ""
-    )
-    name = subject.namespace or of_group
-    return [name] if DNS_LABEL.fullmatch(name) else []
 
 
 def _workloads(cluster: Cluster, namespace: str) -> Iterator[Obj]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection
 from datetime import datetime, timezone
 
+from rbac_repair.cluster.polling import polling
 from rbac_repair.cluster.reading import read_node_names
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.reset.kubelets import LEASE_NAMESPACE, Kubelets
@@ -36,15 +36,12 @@ def silent_nodes(cluster: Cluster, names: Collection[str]) -> list[str]:
 
 def _unrenewed(cluster: Cluster, leases: dict[str, Obj], *, renewals: int) -> set[str]:
     # A kubelet renews four times in each lease's duration.
-    end = time.monotonic() + max(map(_duration, leases.values()), default=0) * renewals / 4 + _SLACK_SECONDS
+    seconds = max(map(_duration, leases.values()), default=0) * renewals / 4 + _SLACK_SECONDS
     pending = set(leases)
-    while pending:
-        last = time.monotonic() >= end
+    for _ in polling(seconds, 0.5) if pending else ():
         now = _leases(cluster)
-        pending = {name for name in pending if _renewed(now.get(name, {})) in ("", _renewed(leases[name]))}
-        if last or not pending:
+        if not (pending := {name for name in pending if _renewed(now.get(name, {})) in ("", _renewed(leases[name]))}):
             break
-        time.sleep(0.5)
     return pending
 
 

@@ -53,6 +53,7 @@ from rbac_repair.reset.undo import to_revert
 from rbac_repair.reset.undo_plan import plan_undo
 from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
 
@@ -73,6 +74,7 @@ _BASELINE = "For a full reset, give the defaults of an untouched cluster of this
 
 
 @interruptible()
+@names_its_cluster
 def reset_roles(
     cluster: Cluster,
     *,

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection, Sequence
 
+from rbac_repair.cluster.polling import polling
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import ApiError
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.plan import Write
 from rbac_repair.model.pods import controller_of, is_ready
 from rbac_repair.model.report import Finding
-from rbac_repair.reset.restart_plan import account_of, pods_of, replacement_for, restart_reason
+from rbac_repair.reset.restart_plan import account_ref, pods_of, replacement_for, restart_reason
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.writing import Writer, converge
 
@@ -22,8 +22,8 @@ _RESERVE_SECONDS = 15.0
 def stuck_pods(cluster: Cluster, workloads: Sequence[Obj], gained: Collection[Ref]) -> list[tuple[Obj, Obj]]:
     """The pods to restart, each with its controller."""
     unready = [(pod, controller) for pod, controller in pods_of(workloads, gained) if not is_ready(pod)]
-    accounts = {ref: cluster.get(ref) for ref in {account_of(pod) for pod, _ in unready}}
-    return [(pod, controller) for pod, controller in unready if restart_reason(pod, accounts[account_of(pod)])]
+    accounts = {ref: cluster.get(ref) for ref in {account_ref(pod) for pod, _ in unready}}
+    return [(pod, controller) for pod, controller in unready if restart_reason(pod, accounts[account_ref(pod)])]
 
 
 def restart_pods(writer: Writer, stuck: Sequence[tuple[Obj, Obj]], seconds: float) -> list[Finding]:
@@ -53,11 +53,9 @@ def _restart(writer: Writer, pod: Obj, controller: Obj, seconds: float) -> str:
     if not converge(lambda: _delete_if_stuck(writer, pod)):
         return ""
     writer.progress(f"Waiting for the replacement of {Ref.of(pod)}")
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    for _ in polling(seconds, 0.5):
         if any(is_ready(new) and new["metadata"]["uid"] not in known for new in _siblings(cluster, controller)):
             return ""
-        time.sleep(0.5)
     return f"its replacement was not Ready within {seconds:g} s."
 
 
@@ -65,7 +63,7 @@ def _delete_if_stuck(writer: Writer, pod: Obj) -> bool:
     """The pod may have recovered since the plan; the version precondition covers the last moment."""
     present = writer.cluster.get(Ref.of(pod))
     same = present is not None and controller_of(present) and present["metadata"]["uid"] == pod["metadata"]["uid"]
-    if not present or not same or not restart_reason(present, writer.cluster.get(account_of(present))):
+    if not present or not same or not restart_reason(present, writer.cluster.get(account_ref(present))):
         return False
     writer.apply([Write(present, None)])
     return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rbac_repair.model.objects import Obj, Ref, dig
-from rbac_repair.model.pods import container_statuses, controller_of, is_unready
+from rbac_repair.model.pods import account_of, container_statuses, controller_of, is_unready, pod_template
 
 
 def pods_of(workloads: Sequence[Obj], wanted: Collection[Ref]) -> Iterator[tuple[Obj, Obj]]:
@@ -29,13 +29,13 @@ def restart_reason(pod: Obj, account: Obj | None) -> str:
     return ""
 
 
-def account_of(pod: Obj) -> Ref:
-    return Ref("ServiceAccount", Ref.of(pod).namespace, dig(pod, "spec", "serviceAccountName") or "default")
+def account_ref(pod: Obj) -> Ref:
+    return Ref("ServiceAccount", Ref.of(pod).namespace, account_of(pod).name)
 
 
 def replacement_for(controller: Obj) -> Obj:
     """A pod like the one that the controller would create."""
-    ref, template = Ref.of(controller), dig(controller, "spec", "template") or {}
+    ref, template = Ref.of(controller), pod_template(controller)
     metadata = {**(template.get("metadata") or {}), "generateName": f"{ref.name}-", "namespace": ref.namespace}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.get("spec")}
 

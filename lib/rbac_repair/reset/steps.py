@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from rbac_repair.cluster.reading import read_node_names, read_policy
-from rbac_repair.cluster.reviews import review
 from rbac_repair.cluster.writer import rehearse
-from rbac_repair.files.signals import uninterrupted
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.errors import ApiError, ClusterError
-from rbac_repair.model.objects import Ref, role_of, subjects_of
+from rbac_repair.model.command import suggest
+from rbac_repair.model.errors import ApiError
+from rbac_repair.model.objects import role_of, subjects_of
 from rbac_repair.model.permission import expand
 from rbac_repair.model.plan import Plan, Write, same_content
 from rbac_repair.model.report import Finding
-from rbac_repair.model.request import Request
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.workaround import plan_settling, suspended_bindings
 from rbac_repair.reset.backup_store import BackupStore
 from rbac_repair.reset.leases import silent_nodes
 from rbac_repair.reset.reset_plan import Reset, Step
-from rbac_repair.sources.live import Cluster
-from rbac_repair.sources.writing import Writer, converge
+from rbac_repair.sources.writing import RollBack, Writer, await_other_servers, await_unbinding, converge
 
-PUT_BACK_SECONDS = 120.0
-OTHER_SERVERS_SECONDS = 1.0
-_CATCH_UP_SECONDS = 5.0
 _REHEARSED = 5
-
-
-def await_unbinding(cluster: Cluster, request: Request, binding: Ref) -> bool:
-    """Wait until the authorizer no longer allows the request by that binding. Returns whether it came to that."""
-    end = time.monotonic() + _CATCH_UP_SECONDS
-    while f'Binding "{binding.name}' in review(cluster, request).reason:
-        if time.monotonic() > end:
-            return False
-        time.sleep(0.1)
-    return True
+_PUT_BACK = RollBack(
+    lambda writer: writer.apply(plan_settling(read_policy(writer.cluster), put_back=True)),
+    suggest("Nodes may be left unbound from system:node. Run this again: {}", "reset-roles"),
+)
 
 
 class Resetting:
@@ -68,12 +55,9 @@ class Resetting:
                 return
             self._read = None
             self._store.record_renewing(nodes, resumed=bool(suspended_bindings(self._policy())))
-        try:
+        # A fault or a signal must not leave a kubelet cut off with nobody watching.
+        with self._writer.guard(_PUT_BACK):
             silent = self._try_without_bindings()
-        except BaseException:
-            # A fault or a signal must not leave a kubelet cut off with nobody watching.
-            self._put_back()
-            raise
         if silent:
             message = (
                 "The bindings to system:node were put back, because without them these nodes did not renew their"
@@ -90,7 +74,8 @@ class Resetting:
             return []
         # There is nothing to wait for where the bindings go back whatever the leases show.
         if not self._reset.settle(self._policy()).findings and (silent := self._silent_nodes(unbound)):
-            self._put_back()
+            self._writer.roll_back(_PUT_BACK)
+            self._read = None
             return silent
         self._take(self._reset.settle)
         return []
@@ -128,19 +113,7 @@ class Resetting:
         held = sorted(expand(self._policy().rules(role_of(binding)), last.ref.namespace))
         if held:
             await_unbinding(self._cluster, held[0].request(node), last.ref)
-        # The other API servers cannot be asked.
-        time.sleep(OTHER_SERVERS_SECONDS)
-
-    def _put_back(self) -> None:
-        """It gets time of its own, and depends neither on the backup nor on a terminal that may have gone."""
-        silently = Writer(self._cluster)
-        try:
-            with uninterrupted(), self._cluster.transport.deadline(PUT_BACK_SECONDS):
-                converge(lambda: silently.apply(plan_settling(read_policy(self._cluster), put_back=True)))
-        except ClusterError as error:
-            raise ClusterError(f"{error} Nodes may be left unbound from system:node: run reset-roles again.") from None
-        self._writer.done += silently.done
-        self._read = None
+        await_other_servers()
 
     def _take(self, step: Step) -> list[Write]:
         def attempt() -> tuple[Plan, list[Write]]:
@@ -149,11 +122,7 @@ class Resetting:
             if writes:
                 self._read = None
                 self._store.record(writes)
-            landed = []
-            for write in writes:
-                # A write that was abandoned in flight could land after the bindings have been put back.
-                with uninterrupted():
-                    landed += self._writer.apply([write])
+            landed = self._writer.apply(writes)
             # A webhook may have changed what was stored, and `undo` must know that state for ours.
             self._store.record(
                 [new for new, old in zip(landed, writes, strict=True) if not same_content(new.after, old.after)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -31,19 +30,20 @@ from rbac_repair.reset.backup_record import UNANCHORED, Backup, read_backup
 from rbac_repair.reset.backup_store import BackupStore, can_be_undone, number_of, stored_backups
 from rbac_repair.reset.losses import admin_lock_outs, component_losses, describe_losses, removal_refusals
 from rbac_repair.reset.replacements import replacements_in, witness
-from rbac_repair.reset.steps import OTHER_SERVERS_SECONDS
 from rbac_repair.reset.unanchored import unanchored_refusal, weakened_defaults
 from rbac_repair.reset.undo_plan import plan_undo, plan_withdrawal, unsafe_access
 from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
-from rbac_repair.sources.writing import Writer, admission_finding, await_verdicts, converge
+from rbac_repair.sources.writing import Writer, admission_finding, await_other_servers, await_verdicts, converge
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 @interruptible()
+@names_its_cluster
 def undo(
     cluster: Cluster,
     *,
@@ -178,7 +178,7 @@ def _withdraw(writer: Writer, stored: Backup, shown: Sequence[Write]) -> list[Fi
     if await_verdicts(writer.cluster, filter(None, proofs)):
         message = "The replacements stay, because the server does not use the restored binding yet."
         return [Finding(Codes.UNVERIFIED, "error", message, "Run this again.", "confirmed")]
-    time.sleep(OTHER_SERVERS_SECONDS)
+    await_other_servers()
     agreed = {write.ref for write in shown}
     writer.apply(write for write in plan_withdrawal(policy, stored) if write.ref in agreed)
     return []

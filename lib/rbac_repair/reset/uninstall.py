@@ -29,6 +29,7 @@ from rbac_repair.recorder.session import sessions_in
 from rbac_repair.reset.losses import component_losses, removal_refusals
 from rbac_repair.sources.consent import report_of
 from rbac_repair.sources.live import Cluster
+from rbac_repair.sources.naming import names_its_cluster
 from rbac_repair.sources.server_flags import read_flags
 from rbac_repair.sources.writing import Writer, admission_finding
 
@@ -40,6 +41,7 @@ _PURPOSES = ("component", "grant", "request", "upkeep", "backup")
 _OTHER_KINDS = (("Job", ""), ("ConfigMap", HOME), ("Secret", HOME))
 
 
+@names_its_cluster
 def uninstall(
     cluster: Cluster,
     *,

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from rbac_repair.cluster.probes import observe_mode
 from rbac_repair.cluster.replies import refused
-from rbac_repair.cluster.reviews import review, review_self, who_am_i
+from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.echo import shown
 from rbac_repair.model.errors import InputError, RefusedError
@@ -71,11 +70,10 @@ def _on_cluster(cluster: Cluster, subject: Subject | None, groups: Sequence[str]
     if mode and not mode.answers_count:
         return _predicted(cluster, mode, subject, groups)
     known = identity.groups if identity else ()
-    ask = review_self if is_caller and set(groups) <= set(known) else review if mode else None
-    if ask:
-        return Access(
-            subject, _groups(subject, groups), cache(lambda each: ask(cluster, each).allowed), "confirmed", mode
-        )
+    for_caller = is_caller and set(groups) <= set(known)
+    if mode or for_caller:
+        ask = Judge(cluster, mode=mode, for_caller=for_caller).ask_server
+        return Access(subject, _groups(subject, groups), ask, "confirmed", mode)
     try:
         return _predicted(cluster, None, subject, groups)
     except RefusedError:

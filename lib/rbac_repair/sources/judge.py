@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-from rbac_repair.cluster.reviews import review
+from rbac_repair.cluster.reviews import review, review_self
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.mode import ObservedMode
@@ -20,6 +21,9 @@ from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.recorded import recorded_defaults
 from rbac_repair.sources.source import Source
 
+SAMPLE = 200
+_AT_ONCE = 8
+
 
 class Judge:
     """Reads from the source only what it has not been given, and only when a question calls for it."""
@@ -32,9 +36,13 @@ class Judge:
         stored: Policy | None = None,
         version: str | None = None,
         defaults: Defaults | None = None,
+        for_caller: bool = False,
     ) -> None:
+        """`for_caller` says that every question is about the caller, which anyone may ask."""
         self.source = source
         self._mode, self._stored, self._version, self._defaults = mode, stored, version, defaults
+        self._review = review_self if for_caller else review
+        self._answers: dict[Request, bool] = {}
         self._server_answers = True
 
     @cached_property
@@ -91,16 +99,39 @@ class Judge:
         except ClusterError:
             return None
 
+    def ask_server(self, request: Request) -> bool:
+        """Each question is put once. Raises ClusterError."""
+        assert self.source.live, "a snapshot has no server"
+        if request not in self._answers:
+            self._answers[request] = self._review(self.source.live, request).allowed
+        return self._answers[request]
+
     def server_allows(self, request: Request) -> bool | None:
         """None where there is no server to ask, its yes would prove nothing, or it has stopped answering."""
-        cluster = self.source.live
-        if cluster is None or self.evidence == "predicted":
-            return None
         try:
-            return review(cluster, request).allowed
+            return None if self.evidence == "predicted" else self.ask_server(request)
         except ClusterError:
             self._server_answers = False
             return None
+
+    def confirm(self, requests: Iterable[Request], sample: int | None = None) -> dict[Request, bool]:
+        """The server's answers for each yes of ours and a sample of the noes; for all only if it ever differs."""
+        predicted = {request: self.policy.allows(request) for request in requests}
+        if not predicted or self.evidence == "predicted":
+            return {}
+        # A wrong "allowed by now" is the worse mistake.
+        ordered, first = sorted(predicted, key=lambda each: not predicted[each]), max(sample or SAMPLE, sum(predicted.values()))
+        answers = self._ask_each(ordered[:first])
+        differs = any(allowed != predicted[request] for request, allowed in answers.items())
+        return answers | self._ask_each(ordered[first:] if differs else [])
+
+    def _ask_each(self, requests: list[Request]) -> dict[Request, bool]:
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            answers = zip(requests, pool.map(self.server_allows, requests), strict=True)
+            return {request: allowed for request, allowed in answers if allowed is not None}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     @property
     def report_mode(self) -> Mode:

@@ -35,6 +35,11 @@ class Cluster(Gateway):
         return self
 
     @property
+    def name(self) -> str:
+        context, url = self.transport.endpoint.context, self.transport.url
+        return f"{context} ({url})" if context else url
+
+    @property
     def seconds_left(self) -> float:
         return self.transport.seconds_left
 

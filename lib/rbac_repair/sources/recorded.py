@@ -7,6 +7,7 @@ from functools import cache
 
 from rbac_repair.files.recorded import recorded_table
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import kubectl
 from rbac_repair.model.kinds import Kinds, Resource
 from rbac_repair.model.report import Finding
 from rbac_repair.model.words import first_few
@@ -41,7 +42,13 @@ def discovery_warnings(kinds: Kinds) -> list[Finding]:
         return []
     message = f"The cluster names {first_few(kinds.unavailable)} but cannot say what it serves there."
     return [
-        Finding(Codes.DISCOVERY_INCOMPLETE, "warning", message, "See why with: kubectl get apiservices", "confirmed")
+        Finding(
+            Codes.DISCOVERY_INCOMPLETE,
+            "warning",
+            message,
+            kubectl("See why with: {}", "get", "apiservices"),
+            "confirmed",
+        )
     ]
 
 

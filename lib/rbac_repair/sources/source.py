@@ -26,6 +26,10 @@ class Source(Protocol):
         """The running cluster, for what no snapshot holds: the server's own answers, logs, events and timers."""
 
     @property
+    def name(self) -> str:
+        """Which cluster it is, for a person."""
+
+    @property
     def warnings(self) -> tuple[Finding, ...]:
         """What was found amiss when it was saved."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from rbac_repair.cluster.polling import polling
 from rbac_repair.cluster.reviews import review
 from rbac_repair.cluster.transport import CALL_SECONDS
 from rbac_repair.cluster.writer import perform
@@ -16,7 +17,7 @@ from rbac_repair.files.signals import guarded, interruptible, uninterrupted
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined
 from rbac_repair.model.errors import AdmissionError, ClusterError, ConflictError
-from rbac_repair.model.objects import Obj
+from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.plan import Plan, Write, net_writes
 from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress
 from rbac_repair.model.request import Request
@@ -30,6 +31,7 @@ _ATTEMPTS = 4
 _UNCHANGED = "Interrupted, and nothing was changed."
 _UNFINISHED = Finding(Codes.INCOMPLETE, "error", "A signal ended the run before it had finished.", evidence="confirmed")
 _SETTLE_SECONDS = 10.0
+_UNBIND_SECONDS = 5.0
 _ROLL_BACK_SECONDS = 120.0
 
 
@@ -136,7 +138,17 @@ def admission_finding(error: AdmissionError) -> Finding:
 def await_verdicts(cluster: Cluster, requests: Iterable[Request]) -> list[Request]:
     """Wait for the authorizer, which lags a write by a moment. Returns the requests that it still refuses."""
     pending = list(dict.fromkeys(requests))
-    end = time.monotonic() + min(_SETTLE_SECONDS, cluster.transport.seconds_left / 2)
-    while (pending := [r for r in pending if not review(cluster, r).allowed]) and time.monotonic() < end:
-        time.sleep(0.1)
+    for _ in polling(min(_SETTLE_SECONDS, cluster.seconds_left / 2)):
+        if not (pending := [request for request in pending if not review(cluster, request).allowed]):
+            break
     return pending
+
+
+def await_unbinding(cluster: Cluster, request: Request, binding: Ref) -> bool:
+    """Wait until the authorizer no longer allows the request by that binding. Returns whether it came to that."""
+    return any(f'Binding "{binding.name}' not in review(cluster, request).reason for _ in polling(_UNBIND_SECONDS))
+
+
+def await_other_servers() -> None:
+    """The other API servers cannot be asked whether they have seen a write."""
+    time.sleep(1.0)

@@ -66,10 +66,14 @@ def command(
             raise click.UsageError("Manifests give no metrics. Leave out -f or -o prometheus.")
         named = kubeconfig or context or policy is not None
         with open_source(kubeconfig, context, policy) if named else nullcontext() as cluster:
-            report = rbac_repair.check(cluster, files=(*files, *more_files), audit_log=options["audit_log"])
+            report = rbac_repair.check(
+                cluster, files=(*files, *more_files), audit_log=options["audit_log"], despite=options["despite"] or ()
+            )
         show(report, output)
         # A hook or a pipeline sees only the exit code.
-        click.get_current_context().exit(int(any(each.severity != "info" for each in report.findings)))
+        click.get_current_context().exit(
+            int(any(each.severity != "info" and not each.stop for each in report.findings) or not report.ok)
+        )
     require_cluster(file_requests, policy=policy)
     with open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.check(source, workers=usable_cores(), progress=step, **given(options))

@@ -8,7 +8,7 @@ import click
 import rbac_repair
 from rbac_repair.cli.console import finish, say
 from rbac_repair.cli.manifest_options import install_options, read_manifests, require_files
-from rbac_repair.cli.options import given, output_option
+from rbac_repair.cli.options import despite_option, given, output_option
 from rbac_repair.cli.source import open_source, source_options
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _MARK = "# Written by rbac-repair generate --split."
 )
 @click.option("--crds", type=click.Path(), multiple=True, help="CRDs that define kinds but are not to be installed.")
 @click.option("--discover", is_flag=True, help="Ask the cluster about unknown kinds. --kubeconfig implies it.")
+@despite_option
 @source_options
 @output_option(default="yaml")
 def command(

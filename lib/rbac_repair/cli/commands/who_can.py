@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -27,10 +26,7 @@ def command(
 
     RESOURCE is written as pods, deploy, jobs.batch, pods/exec (a subresource) or /healthz.
     """
-    from rbac_repair.changes.gate import Gate
-
-    gate = Gate(despite or ())
     with collector_paused(), open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         step("Reading roles and bindings")
-        report = rbac_repair.who_can(source, **question)
-    finish(replace(report, findings=gate.judge(report.findings)), output)
+        report = rbac_repair.who_can(source, despite=despite or (), **question)
+    finish(report, output)
