@@ -13,8 +13,8 @@ from rbac_repair.cli import cli
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.denial import message_of
-from rbac_repair.sources import judge
 from rbac_repair.refusals import refusal
+from rbac_repair.sources import judge
 
 PODS = Permission("get", "", "pods", namespace="farm")
 IVAN, ANN = Subject("User", "иван"), Subject("User", "ann")

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rbac_repair.auditlog.role_writes import as_caller
+from rbac_repair.model.command import Text
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.kinds import Kinds
 from rbac_repair.model.objects import Obj, Ref, dig
@@ -19,7 +20,7 @@ from rbac_repair.sources.source import Source
 class Unmet(NamedTuple):
     request: Request
     reason: str
-    fix: str
+    fix: Text
 
 
 class AdmissionChecks:

@@ -16,7 +16,7 @@ from rbac_repair.auditlog.role_writes import behind_writes, role_writes
 from rbac_repair.auditlog.tally import Selection
 from rbac_repair.files.disk import PathLike
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.permission import Permission, minimal
 from rbac_repair.model.report import Evidence, Finding, Mode, Progress, Report, Severity, no_progress
@@ -40,7 +40,7 @@ _UNCHECKED = Finding(
     suggest("Run it against the cluster, or with {}.", policy=True),
 )
 # For each code: how the summary counts it, why no role is proposed, and what to do.
-_LEFT_OUT = {
+_LEFT_OUT: dict[Code, tuple[str, str, Text]] = {
     Codes.ADMISSION: ("refused by admission", "admission refused it, and no role changes that", ""),
     Codes.ESCALATION: ("escalating", "it would hand out permissions that the caller does not hold", ""),
     Codes.KUBELET_ACCESS: ("refused by a kubelet", "the kubelet refused the API server", run("check")),
@@ -194,7 +194,7 @@ def _report(
     )
 
 
-def _denial(request: Request, found: Triage, fix: str, *, checked: bool) -> Finding:
+def _denial(request: Request, found: Triage, fix: Text, *, checked: bool) -> Finding:
     count = found.wanted[request]
     verdict = "cannot" if checked else "could not"
     severity: Severity = "error" if checked else "warning"

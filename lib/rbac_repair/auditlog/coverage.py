@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rbac_repair.auditlog.timeline import Timeline, merged
 from rbac_repair.model.api_servers import ApiServers
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import Text, joined, suggest
 from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.span import Span, duration_text
 from rbac_repair.model.stored import moment_text, now
@@ -32,7 +32,7 @@ class Gap(NamedTuple):
 
     code: Code
     clause: str
-    step: str
+    step: Text
     users: frozenset[str] = frozenset()
     """Whose requests are missing, if that is known."""
     seconds: float | None = None

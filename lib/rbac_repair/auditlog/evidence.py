@@ -73,7 +73,7 @@ class Evidence:
         for each in self.log.findings:
             if each.code in (Codes.INCOMPLETE, Codes.UNREAD):
                 clause = "a part of the audit log was not read" if self.log.events else "the audit log is empty"
-                yield Gap(Codes.INCOMPLETE, clause, each.fix or "Give an undamaged log.")
+                yield Gap(Codes.INCOMPLETE, clause, each.advice or "Give an undamaged log.")
 
     def missing_time(self, min_span: float) -> Iterator[Gap]:
         if self._servers is None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import before_any_command, suggest
+from rbac_repair.model.command import command_last, suggest
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.report import Finding, Report
@@ -66,6 +66,6 @@ class Gate:
 
     def _judged(self, finding: Finding) -> Finding:
         if self.overrides(finding.code):
-            return replace(finding, severity="warning", fix="")
+            return replace(finding, severity="warning", advice="")
         way_on = suggest("To go on regardless, add {}.", despite=",".join((*self._despite, finding.code)))
-        return finding if way_on in finding.fix else replace(finding, fix=before_any_command(finding.fix, way_on))
+        return replace(finding, advice=command_last(finding.advice, way_on))

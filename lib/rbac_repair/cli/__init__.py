@@ -78,7 +78,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt as interruption:
             # A job that writes says which of its changes stay.
             report = getattr(interruption, "report", None)
-            click.echo(format_report(report) if report else "Interrupted.\n", nl=False, err=True)
+            click.echo(format_report(report.spelled(as_typed)) if report else "Interrupted.\n", nl=False, err=True)
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             # Click would exit with 1, which means that errors remain.

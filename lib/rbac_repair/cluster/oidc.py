@@ -18,7 +18,7 @@ import urllib3
 from rbac_repair.cluster.replies import refused
 from rbac_repair.cluster.saved_tokens import NotSavedError, SavedTokens, saved_tokens
 from rbac_repair.files.kubeconfig import config_of_provider
-from rbac_repair.model.command import joined, kubectl
+from rbac_repair.model.command import Text, joined, kubectl
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import RefusedError
 from rbac_repair.model.objects import Obj
@@ -127,5 +127,5 @@ def _json_object(content: bytes) -> Obj:
     return value if isinstance(value, dict) else {}
 
 
-def _not_refreshed(cause: str, fix: str) -> RefusedError:
+def _not_refreshed(cause: str, fix: Text) -> RefusedError:
     return refused(joined(f"The kubeconfig's id-token has expired and was not refreshed: {cause}.", fix))

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from rbac_repair.files.machine import way_back_in
-from rbac_repair.model.command import joined
+from rbac_repair.model.command import Text, joined
 from rbac_repair.model.errors import ApiError, ClusterError, ConflictError, RefusedError, UnreachableError
 from rbac_repair.model.objects import Obj
 from rbac_repair.model.stored import BAD_JSON
@@ -55,7 +55,7 @@ def failure(reply: Reply, doing: str) -> ClusterError:
     return kind(f"Cannot {doing}: {message}", reply.status)
 
 
-def refused(message: str, status: int = 0) -> RefusedError:
+def refused(message: Text, status: int = 0) -> RefusedError:
     """On a control-plane machine it also says how to get back in."""
     return RefusedError(joined(message, way_back_in()), status)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.report import Finding
 
@@ -24,7 +25,7 @@ class Installation:
     workloads: tuple[Ref, ...] = ()
     groups: tuple[str, ...] = ()
     """Groups that its user is known to be in, beyond those that the name shows."""
-    manual_step: str = ""
+    manual_step: Text = ""
     """Why it is reported but never repaired, as the next step for a person."""
 
 

@@ -12,6 +12,7 @@ from rbac_repair.components.ownership import marked
 from rbac_repair.components.releases import mismatch, release_of, releases_needed, title_of, unreadable
 from rbac_repair.components.rendering import VersionNeededError, render_template
 from rbac_repair.components.sighting import Sighting
+from rbac_repair.model.command import Text
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj, Ref, make_binding, make_role
 from rbac_repair.model.permission import Permission
@@ -24,7 +25,7 @@ from rbac_repair.model.version import Version
 class _Key(NamedTuple):
     component: str
     subject: Subject
-    manual_step: str
+    manual_step: Text
 
 
 class _Share(NamedTuple):

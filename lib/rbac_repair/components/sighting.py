@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Finding
 from rbac_repair.model.subject import Subject
@@ -27,7 +28,7 @@ class Sighting:
     detail: str = ""
     """What its description says after the component and the version."""
     groups: tuple[str, ...] = ()
-    manual_step: str = ""
+    manual_step: Text = ""
     """Set where it keeps what it has but gets nothing more: the next step for a person."""
     obstacle: Finding | None = field(default=None, hash=False)
     """Why its needs cannot be known."""

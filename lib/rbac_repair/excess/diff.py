@@ -229,7 +229,7 @@ def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subje
     unknown = (each for each in seen.survey.installations if not each.objects)
     if names := [each.name for each in unknown if not workloads.isdisjoint(each.workloads)]:
         finding = Finding(Codes.INCOMPLETE, "warning", f"{first_few(names)} may need what is lost: no template says.")
-        yield finding if log else replace(finding, fix=_NO_LOG.fix).as_stop()
+        yield finding if log else replace(finding, advice=_NO_LOG.advice).as_stop()
     if log is None:
         yield _NO_LOG
     else:

@@ -41,7 +41,7 @@ from rbac_repair.excess.narrow_unlogged import unknown_members, unlogged_losses
 from rbac_repair.files.disk import PathLike, read_text
 from rbac_repair.files.signals import interruptible
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import Text, suggest
 from rbac_repair.model.errors import AdmissionError, InputError
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Obj, Ref, dig, subjects_of
@@ -219,7 +219,7 @@ class _Run:
             *blind_spots(seen, binding, self.logging),
         ]
 
-    def _to_revert(self) -> str:
+    def _to_revert(self) -> Text:
         return to_revert(self.seen.with_policy(self.after), [Write(None, self.binding)], self.store.ref.name)
 
     def _roles(self) -> str:

@@ -11,6 +11,7 @@ from rbac_repair.auditlog.role_writes import RoleWrite
 from rbac_repair.components.gaps import ComponentNeed, component_needs
 from rbac_repair.components.node_role import node_need_replacing
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import (
     BINDING_KINDS,
     GET_NAMESPACES,
@@ -284,6 +285,6 @@ def _subject_of(request: Request | None) -> str:
     return "" if request is None else request.user or f"group:{request.groups[0]}"
 
 
-def left_out(request: Request, why: str, fix: str) -> Finding:
+def left_out(request: Request, why: str, fix: Text) -> Finding:
     message = f"Left out for {request.user}: {Permission.of(request)}, because {why}."
     return Finding(Codes.OMITTED, "warning", message, fix, request=request)

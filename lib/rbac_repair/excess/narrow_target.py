@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from rbac_repair.auditlog.role_writes import RoleWrite, as_caller
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.mode import ObservedMode
@@ -84,7 +84,7 @@ def unfinished_work(policy: Policy, backup: Backup | None, name: str, ref: Ref) 
 def ownership(policy: Policy, binding: Obj, defaults: Defaults, writers: Iterable[str]) -> Iterator[Finding]:
     ref = Ref.of(binding)
     if ref.name.startswith(PREFIX):
-        fix = "End a grant with revoke; edit or delete any other with kubectl."
+        fix: Text = "End a grant with revoke; edit or delete any other with kubectl."
         yield Finding(Codes.REMOVAL_REFUSED, "error", f"{ref} is one of ours, which undo would not bring back.", fix)
     elif binding in node_bindings(policy):
         message = f"{ref} binds nodes to system:node, and each must prove that it works without that."

@@ -8,7 +8,7 @@ import re
 import stat
 from pathlib import Path
 
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import Text, suggest
 
 _ADMIN_KUBECONFIGS = (
     "root/.kube/config",
@@ -41,7 +41,7 @@ def own_flags_file() -> Path | None:
     return next((path for name in names if is_trustworthy(path := machine_root() / name)), None)
 
 
-def way_back_in() -> str:
+def way_back_in() -> Text:
     """A sentence for a caller who is refused; empty unless this is a control-plane machine."""
     template = "If no admin can get in, run as root on this machine: {}"
     return suggest(template, "recover-admin", out="/root/rescue.conf", reason="lock-out") if own_flags_file() else ""

@@ -10,7 +10,7 @@ import msgspec
 
 from rbac_repair.grants.grant_record import TIMER, GrantRecord, grant_id_of, read_grant
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import run
+from rbac_repair.model.command import Text, run
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref, dig
 from rbac_repair.model.report import Finding
@@ -109,7 +109,7 @@ def removal_order(obj: Obj) -> tuple[bool, int]:
     return bool(ref.namespace), 0 if ref.kind in BINDING_KINDS else 2 if ref.kind == TIMER else 1
 
 
-def _finding(code: Code, obj: Obj, message: str, fix: str = "") -> Finding:
+def _finding(code: Code, obj: Obj, message: str, fix: Text = "") -> Finding:
     grant_id = grant_id_of(obj)
     fix = fix or run("revoke", grant_id)
     return Finding(code, "warning", message, fix, "confirmed", details={"grant": grant_id})

@@ -49,7 +49,7 @@ def file_requests(cluster: Cluster, report: Report, *, exact: bool = False) -> R
     withdrawn = _withdraw_outside(cluster, places) if asks else Report()
     filed = withdrawn.followed_by(file_asks(cluster, kept, exact=exact, standing=True))
     if any(finding.code == Codes.REQUEST_FILED for finding in filed.findings):
-        filed = replace(filed, summary=joined(filed.summary, suggest("To see what is pending, run: {}", "requests")))
+        filed = replace(filed, next_step=suggest("To see what is pending, run: {}", "requests"))
     if not gone:
         return filed
     message = f"No request is filed for a namespace that does not exist: {first_few(sorted(gone))}."

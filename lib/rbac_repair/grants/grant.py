@@ -125,7 +125,7 @@ def _withdraw(cluster: Cluster, grant_id: str) -> list[Finding]:
     try:
         Writer(cluster).roll_back(withdrawal(grant_id))
     except ClusterError as error:
-        return [Finding(Codes.NOT_REVOKED, "error", error.message)]
+        return [Finding(Codes.NOT_REVOKED, "error", str(error))]
     return []
 
 

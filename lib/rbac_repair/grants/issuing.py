@@ -26,7 +26,7 @@ from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.stored import clipped, moment_text, now
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.writing import RollBack, Writer, admission_finding, await_verdicts
@@ -112,8 +112,10 @@ def give(writer: Writer, draft: Draft, gate: Gate) -> Report:
     expires = moment_text(record.expires) if record.expires else "never"
     access = [f"those of {offer.role}"] if offer.role else [str(each) for each in sorted(offer.permissions)]
     row = {"id": "" if dry_run else grant_id, "subject": str(offer.subject), "expires": expires, "permissions": access}
-    summary = "Nothing was granted yet." if dry_run else suggest("Granted. To end it now, run: {}", "revoke", grant_id)
-    return Report(findings=tuple(findings), rows=(row,), dry_run=dry_run, summary=summary)
+    if dry_run:
+        return Report(findings=tuple(findings), rows=(row,), dry_run=True, summary="Nothing was granted yet.")
+    to_end = suggest("To end it now, run: {}", "revoke", grant_id)
+    return Report(findings=tuple(findings), rows=(row,), summary="Granted.", next_step=to_end)
 
 
 def withdrawal(grant_id: str) -> RollBack:
@@ -198,11 +200,11 @@ def _no_timer(cause: str, terms: Terms) -> Finding:
     if terms.ended_by:
         ender = _ENDERS.get(terms.ended_by, f"The next run of {shown(terms.ended_by)} after the expiry ends it.")
         return Finding(Codes.NO_TIMER, "info", f"{cause} {ender}")
-    message = joined(
+    message = sentences(
         f"The access would outlast its ttl. {cause}",
         f"Neither the systemd timer nor the charm is known to have ended expired grants in the last {RECENT_MINUTES}"
         " minutes.",
-        suggest("It would last until someone runs: {}", "revoke", expired=True),
+        "It would last until someone revokes it.",
     )
     fix = "Enable rbac-repair.timer, use the charm's action, or give grant a command to hold the access for."
     return stop(Codes.NO_TIMER, message, fix)

@@ -13,13 +13,13 @@ from rbac_repair.grants.queue import Queue
 from rbac_repair.grants.request_record import PermissionRequest, request_ref
 from rbac_repair.grants.selection import Selector, digest_of, unknown_id
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import Text, suggest
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj, is_ours
 from rbac_repair.model.permission import minimal
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.stored import LaterFormatError, moment_text
-from rbac_repair.model.words import first_few, plural
+from rbac_repair.model.words import first_few, plural, sentences
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.naming import names_its_cluster
@@ -65,7 +65,7 @@ class Listing:
         rows = tuple(map(self._row, sorted(self.requests, key=lambda each: each.subject)))
         return Report(rows=rows, findings=tuple(self.faults()), group_by="subject")
 
-    def suggest(self, template: str, name: str, **options: str | bool) -> str:
+    def suggest(self, template: str, name: str, **options: str | bool) -> Text:
         """A sentence with the command that decides exactly these requests, and needs no further confirmation."""
         return self.selector.suggest(template, name, digest="" if self.selector.is_whole else self.digest, **options)
 
@@ -109,7 +109,8 @@ def list_requests(
         subjects = first_few(dict.fromkeys(row["subject"] for row in risky))
         warning = f"Risky: {plural(len(risky), 'request')} of {subjects}. Read why before you approve." if risky else ""
         template = "To approve it, run: {}" if len(pending) == 1 else f"To approve all {len(pending)}, run: {{}}"
-        summary = joined(summary, warning, approvable.suggest(template, "approve", allow_risky=bool(risky)))
+        next_step = approvable.suggest(template, "approve", allow_risky=bool(risky))
+        return replace(report, summary=sentences(summary, warning), next_step=next_step)
     return replace(report, summary=summary)
 
 

@@ -27,7 +27,7 @@ from rbac_repair.grants.queue import Queue
 from rbac_repair.grants.request_record import Denial, PermissionRequest, read_request, request_ref
 from rbac_repair.grants.selection import Selector, checked_digest
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.errors import AdmissionError, ClusterError, InputError
 from rbac_repair.model.objects import BINDING_KINDS
 from rbac_repair.model.plan import Write, net_writes
@@ -48,7 +48,7 @@ class _Consent(NamedTuple):
 
     digest: str | None
     confirm: Confirm | None
-    command: str
+    command: Text
     refused: str
 
 
@@ -79,7 +79,7 @@ def approve(
     terms = Terms(seconds=seconds, allow_risky=allow_risky, reason=reason, ended_by=ended_by or "")
     listing = Listing.read(cluster, _selector(request_id, subject, namespace, digest))
 
-    def again(template: str, *, risky: bool = allow_risky) -> str:
+    def again(template: str, *, risky: bool = allow_risky) -> Text:
         lasts, codes = f"{seconds}s" if seconds else "", ",".join(overridden)
         return listing.suggest(template, "approve", ttl=lasts, reason=reason, allow_risky=risky, despite=codes)
 
@@ -92,7 +92,7 @@ def approve(
     terms = with_ender(cluster, listing.policy, terms)
     risks, refused = _risks(listing, terms), NOT_GRANTED
     if risks and not allow_risky and not _is_single(listing):
-        risks = [replace(finding, fix=again("If you are sure, run: {}", risky=True)) for finding in risks]
+        risks = [replace(finding, advice=again("If you are sure, run: {}", risky=True)) for finding in risks]
         refused += f" The selection holds {plural(len({each.details['id'] for each in risks}), 'risky request')}."
     notes = (*risks, *ending_findings(_offers(listing).values(), terms))
     exactly = again("To approve exactly these, run: {}")
@@ -110,7 +110,9 @@ def approve(
         if not dry_run or _is_single(listing):
             return report
         passes = Report(findings=gate.judge(notes)).ok
-        return replace(report, summary=joined("Nothing was granted yet.", exactly) if passes else refused)
+        return replace(
+            report, summary="Nothing was granted yet." if passes else refused, next_step=exactly if passes else ""
+        )
 
     if dry_run:
         return gate.carry_out(approve_all(), approve_all, dry_run=True)
@@ -147,7 +149,7 @@ def deny(
         report = _each(writer, listing, lambda identifier: _deny(writer, identifier, denial), "Denied")
         if not dry_run or _is_single(listing):
             return report
-        return replace(report, rows=listing.report().rows, summary=joined("Nothing was denied yet.", exactly))
+        return replace(report, rows=listing.report().rows, summary="Nothing was denied yet.", next_step=exactly)
 
     if dry_run:
         return Gate().carry_out(deny_all(), deny_all, dry_run=True)
@@ -225,7 +227,7 @@ def _each(writer: Writer, listing: Listing, decide: Callable[[str], Report], ver
             except (InputError, ClusterError) as error:
                 if isinstance(error, ClusterError) and not done:
                     raise
-                message = joined(f"Request {identifier} is not decided.", error.message)
+                message = f"Request {identifier} is not decided. {error}"
                 failure = Finding(Codes.REQUEST_KEPT, "error", message, details={"id": identifier})
                 whole = whole.followed_by(Report(findings=(failure,)))
                 if isinstance(error, ClusterError):
@@ -233,16 +235,15 @@ def _each(writer: Writer, listing: Listing, decide: Callable[[str], Report], ver
             else:
                 # A stop that was overridden is still an error here, and the grant's row shows that it was made.
                 whole, done = whole.followed_by(report), done + bool(report.ok or report.rows)
-        return replace(whole, changes=writer.changes, summary=_outcome(verb, done, listing))
+        rest = suggest("For the rest, run: {}", "requests") if done < len(listing.ids) else ""
+        return replace(whole, changes=writer.changes, summary=_outcome(verb, done, listing), next_step=rest)
 
 
 def _with_grants_made(report: Report, writer: Writer) -> Report:
     bindings = (each.after for each in net_writes(writer.done) if each.after and each.ref.kind in BINDING_KINDS)
     if writer.dry_run or not (made := sorted(set(map(grant_id_of, bindings)))):
         return report
-    return replace(
-        report, summary=joined(report.summary, suggest("To end what was granted, run: {}", "revoke", ",".join(made)))
-    )
+    return replace(report, next_step=suggest("To end what was granted, run: {}", "revoke", ",".join(made)))
 
 
 def _counted(listing: Listing) -> str:
@@ -253,9 +254,7 @@ def _counted(listing: Listing) -> str:
 def _outcome(verb: str, done: int, listing: Listing) -> str:
     if done == len(listing.ids):
         return f"{verb} {_counted(listing)}."
-    return joined(
-        f"{verb} {done} of {plural(len(listing.ids), 'request')}.", suggest("For the rest, run: {}", "requests")
-    )
+    return f"{verb} {done} of {plural(len(listing.ids), 'request')}."
 
 
 def _approve(writer: Writer, policy: Policy, request: PermissionRequest, terms: Terms, gate: Gate) -> Report:
@@ -267,7 +266,7 @@ def _approve(writer: Writer, policy: Policy, request: PermissionRequest, terms: 
     try:
         findings = converge(lambda: _close(writer, request))
     except ClusterError as error:
-        message = joined("The access is granted, but its request is still stored.", error.message)
+        message = f"The access is granted, but its request is still stored. {error}"
         findings = [Finding(Codes.REQUEST_KEPT, "warning", message)]
     if not Report(findings=tuple(findings)).ok:
         writer.roll_back(withdrawal(report.rows[0]["id"]))

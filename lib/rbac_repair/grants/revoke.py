@@ -187,7 +187,7 @@ def _delete(writer: Writer, listed: Obj, only_expired: bool) -> Finding | None:
     except RefusedError:
         raise
     except ApiError as error:
-        return _failure(Codes.NOT_REVOKED, listed, error.message)
+        return _failure(Codes.NOT_REVOKED, listed, str(error))
 
 
 def _obstacle(obj: Obj) -> Finding | None:
@@ -218,7 +218,7 @@ def _timers(cluster: Cluster) -> tuple[list[Obj] | None, list[Finding]]:
         with cluster.transport.deadline(min(_TIMER_SECONDS, cluster.transport.seconds_left)):
             return _ours(cluster, [TIMER]), []
     except ClusterError as error:
-        return None, [Finding(Codes.UNREAD, "warning", joined("The timers of grants were not checked.", error.message))]
+        return None, [Finding(Codes.UNREAD, "warning", f"The timers of grants were not checked. {error}")]
 
 
 def _row(binding: Obj, roles: Policy) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from rbac_repair.grants.queue import Queue
 from rbac_repair.grants.request_record import PermissionRequest, request_ref
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
@@ -55,7 +55,7 @@ class Selector:
         )
         return [request.id for request in sorted(chosen, key=lambda each: (each.subject, each.permissions))]
 
-    def suggest(self, template: str, name: str, **options: str | bool) -> str:
+    def suggest(self, template: str, name: str, **options: str | bool) -> Text:
         """A sentence with the command `name` for the same requests."""
         subject = str(self.subject) if self.subject else ""
         return suggest(template, name, ",".join(self.ids), subject=subject, namespace=self.namespace, **options)

@@ -11,12 +11,12 @@ import msgspec
 
 from rbac_repair.grants.grant_record import read_grant
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined
 from rbac_repair.model.errors import ClusterError, InputError, RefusedError
 from rbac_repair.model.objects import HOME, Obj, Ref, dig, is_ours, our_labels
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding
 from rbac_repair.model.stored import LaterFormatError, Moment, now, read_record, record_text
+from rbac_repair.model.words import sentences
 from rbac_repair.sources.live import Cluster
 from rbac_repair.sources.writing import Writer, converge
 
@@ -56,7 +56,7 @@ def record_run(cluster: Cluster, runner: Runner, grants: Iterable[Obj]) -> list[
     try:
         converge(attempt)
     except (ClusterError, InputError) as error:
-        message = joined("New cluster-wide timed grants will stop, because this run was not recorded.", error.message)
+        message = sentences("New cluster-wide timed grants will stop, because this run was not recorded.", str(error))
         return [Finding(Codes.NO_TIMER, "warning", message)]
     return []
 

@@ -13,6 +13,7 @@ from rbac_repair.manifests.helm import Release
 from rbac_repair.manifests.items import Item, defined_resources, defined_twice, items_of
 from rbac_repair.manifests.method import Method
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
@@ -52,7 +53,7 @@ def documents_to_install(manifests: Manifests) -> list[Document]:
 
 
 def installation_by(
-    method: Method, documents: Sequence[Document], kinds: Kinds, home: str, how_to_supply: str
+    method: Method, documents: Sequence[Document], kinds: Kinds, home: str, how_to_supply: Text
 ) -> Installation:
     items = items_of(documents, kinds, home, how_to_supply, renders=method.drops)
     return (Release if method.helm else Installation)(items, kinds, method, home=home)

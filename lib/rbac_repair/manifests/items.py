@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rbac_repair.files.documents import Document
 from rbac_repair.manifests.checks import group_of, is_rbac
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import Text, joined, suggest
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.kinds import Kinds, Resource
 from rbac_repair.model.objects import Obj, Ref, dig
@@ -88,7 +88,7 @@ def unknown_kinds(documents: Iterable[Document], kinds: Kinds) -> list[Document]
 
 
 def items_of(
-    documents: Sequence[Document], kinds: Kinds, namespace: str, how_to_supply: str, *, renders: bool = False
+    documents: Sequence[Document], kinds: Kinds, namespace: str, how_to_supply: Text, *, renders: bool = False
 ) -> list[Item]:
     """In the order given. An exact repeat counts once; two different objects with one name are an error.
 
@@ -117,7 +117,7 @@ def defined_twice(what: str, first: Document, second: Document) -> str:
     )
 
 
-def _unknown_kind(document: Document, kinds: Kinds, how_to_supply: str) -> InputError:
+def _unknown_kind(document: Document, kinds: Kinds, how_to_supply: Text) -> InputError:
     obj = document.value
     in_group = {each.kind: each for each in kinds if each.group == group_of(obj)}
     close = [in_group[meant]] if (meant := closest(obj["kind"], in_group, 0.85)) else []

@@ -8,7 +8,7 @@ from typing import Any
 
 from rbac_repair.files.documents import HELM_VALUE, Document
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined
+from rbac_repair.model.command import Text, joined
 from rbac_repair.model.objects import RBAC_API, RBAC_KINDS, Obj, Ref
 from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.subject import RBAC_GROUP
@@ -31,7 +31,7 @@ _RBAC_KIND = re.compile(r"(?:cluster)?role(?:binding)?s?(?:list)?", re.IGNORECAS
 _RBAC_FIELDS = frozenset({"rules", "roleRef", "aggregationRule"})
 
 
-def not_understood(file: str, why: str, line: int = 1, fix: str = RENDER) -> Finding:
+def not_understood(file: str, why: str, line: int = 1, fix: Text = RENDER) -> Finding:
     message = f"{file}:{line}: {why}, so what it does to permissions is not known."
     cause = Cause("Not understood, so what these do to permissions is not known", item=file)
     return stop(Codes.NOT_UNDERSTOOD, message, fix, details={"file": file, "line": line}, cause=cause)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 _SHORT = {"output": "-o", "namespace": "-n", "filename": "-f"}
 
@@ -23,6 +23,9 @@ class Command:
     options: Mapping[str, str | bool] = field(default_factory=dict)
     kubectl: tuple[str, ...] = ()
     """In place of a name: the arguments of kubectl, which come after its options."""
+
+    def __hash__(self) -> int:
+        return hash(str(self))
 
     def __str__(self) -> str:
         words = ["kubectl"] if self.kubectl else ["rbac-repair", self.name] if self.name else []
@@ -51,52 +54,64 @@ class _Sentence(NamedTuple):
         return "" if words is None else f"{before}{words}{after}"
 
 
-class Advice(str):
-    """Text for the command line that remembers its commands. Formatting it into other text loses them: use `joined`."""
+@dataclass(frozen=True)
+class Advice:
+    """Sentences that may hold commands. It is no string, since text would lose them: use `joined` or `spelled`."""
 
     sentences: tuple[_Sentence, ...] = ()
 
+    def __bool__(self) -> bool:
+        return bool(self.sentences)
 
-def suggest(template: str, name: str = "", argument: str = "", **options: str | bool) -> str:
+    def __str__(self) -> NoReturn:
+        raise TypeError("Advice becomes text only through spelled().")
+
+
+Text = str | Advice
+
+
+def suggest(template: str, name: str = "", argument: str = "", **options: str | bool) -> Advice:
     """One sentence, with the command in place of its last `{}`. Options that are False or empty are left out."""
     given = {option.rstrip("_").replace("_", "-"): value for option, value in options.items() if value}
-    return _advice([_Sentence(template, Command(name, argument, given))])
+    return Advice((_Sentence(template, Command(name, argument, given)),))
 
 
-def run(name: str, argument: str = "", **options: str | bool) -> str:
+def run(name: str, argument: str = "", **options: str | bool) -> Advice:
     return suggest("Run: {}", name, argument, **options)
 
 
-def kubectl(template: str, *arguments: str) -> str:
+def kubectl(template: str, *arguments: str) -> Advice:
     """Like `suggest`, for kubectl on the same cluster."""
-    return _advice([_Sentence(template, Command(kubectl=arguments))])
+    return Advice((_Sentence(template, Command(kubectl=arguments)),))
 
 
-def joined(*texts: str) -> str:
+def joined(*texts: Text) -> Advice:
     """The texts that are not empty, one after the other."""
-    return _advice([sentence for text in texts if text for sentence in _sentences(text)])
+    return Advice(tuple(sentence for text in texts for sentence in _sentences(text)))
 
 
-def before_any_command(text: str, sentence: str) -> str:
-    """The text with one more sentence. A command that ends it stays last, so that it can be copied."""
-    *start, last = _sentences(text)
-    ends_with_command = last.command is not None and last.template.endswith("{}")
-    return _advice([*start, *_sentences(sentence), last]) if ends_with_command else joined(text, sentence)
+def command_last(*texts: Text) -> Advice:
+    """Each sentence once. One that ends in a command goes to the end, where no other runs into it."""
+    distinct = dict.fromkeys(joined(*texts).sentences)
+    return Advice(tuple(sorted(distinct, key=lambda each: not each.template.endswith("."))))
 
 
-def spelled(text: str, spell: Speller) -> str:
+def without(text: Text, sentence: str) -> Advice:
+    return joined(
+        *(
+            Advice((each,)) if each.command else each.template.removeprefix(sentence).strip()
+            for each in _sentences(text)
+        )
+    )
+
+
+def spelled(text: Text, spell: Speller = str) -> str:
     """The text with each command as `spell` writes it. A sentence whose command it cannot write is left out."""
     return " ".join(filter(None, (sentence.spelled(spell) for sentence in _sentences(text))))
 
 
-def _sentences(text: str) -> tuple[_Sentence, ...]:
-    return text.sentences if isinstance(text, Advice) else (_Sentence(text),)
-
-
-def _advice(sentences: list[_Sentence]) -> str:
-    advice = Advice(" ".join(sentence.spelled(str) for sentence in sentences))
-    advice.sentences = tuple(sentences)
-    return advice
+def _sentences(text: Text) -> tuple[_Sentence, ...]:
+    return text.sentences if isinstance(text, Advice) else (_Sentence(text),) if text else ()
 
 
 ALLOW_RISKY = suggest("If you are sure, add {}.", allow_risky=True)

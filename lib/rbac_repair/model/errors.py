@@ -1,14 +1,14 @@
 """Every error that the library raises."""
 
-from rbac_repair.model.command import Speller, spelled
+from rbac_repair.model.command import Speller, Text, spelled
 
 
 class Error(Exception):
     """Base class. The message names the cause and never holds a credential."""
 
-    @property
-    def message(self) -> str:
-        return self.args[0] if self.args and isinstance(self.args[0], str) else str(self)
+    def __init__(self, message: Text = "") -> None:
+        super().__init__(spelled(message))
+        self.message = message
 
     def spelled(self, spell: Speller) -> str:
         """The message, with each suggested command as `spell` writes it."""
@@ -30,7 +30,7 @@ class UnreachableError(ClusterError):
 class ApiError(ClusterError):
     """The API server answered with a failure."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: Text, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
 

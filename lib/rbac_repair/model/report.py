@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from rbac_repair.model.codes import Code
-from rbac_repair.model.command import Speller, joined, spelled
+from rbac_repair.model.command import Speller, Text, joined, spelled
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.request import Request
+from rbac_repair.model.words import sentences
 
 if TYPE_CHECKING:
     from rbac_repair.model.coverage import Coverage
@@ -49,12 +50,12 @@ class Abridged(list[str]):
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that is wrong or worth knowing: the thing and the cause in `message`, the next step in `fix`."""
+    """One thing that is wrong or worth knowing: the thing and the cause in `message`, the next step in `advice`."""
 
     code: Code
     severity: Severity
     message: str
-    fix: str = ""
+    advice: Text = ""
     evidence: Evidence = "predicted"
     grant_is_fix: bool = False
     request: Request | None = None
@@ -65,6 +66,11 @@ class Finding:
     stop: bool = False
     """Whether it is known harm or thin evidence, which ends a run unless a person overrides its code."""
 
+    @property
+    def fix(self) -> str:
+        """The next step as text, with its commands as the command line takes them."""
+        return spelled(self.advice)
+
     def as_stop(self) -> Finding:
         return replace(self, severity="error", stop=True)
 
@@ -74,8 +80,8 @@ class Finding:
             "code": self.code,
             "severity": self.severity,
             "evidence": self.evidence,
-            "message": str(self.message),
-            "fix": str(self.fix),
+            "message": self.message,
+            "fix": self.fix,
             "grant_is_fix": self.grant_is_fix,
             "stop": self.stop,
             "request": request and {**request, "groups": list(request["groups"])},
@@ -83,9 +89,9 @@ class Finding:
         }
 
 
-def stop(code: Code, message: str, fix: str = "", **fields: Any) -> Finding:
-    """`message` names what would be harmed, and `fix` the way on. The gate adds how to override it."""
-    return Finding(code, "error", message, fix, stop=True, **fields)
+def stop(code: Code, message: str, advice: Text = "", **fields: Any) -> Finding:
+    """`message` names what would be harmed, and `advice` the way on. The gate adds how to override it."""
+    return Finding(code, "error", message, advice, stop=True, **fields)
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,8 @@ class Report:
     dry_run: bool = False
     """Whether `changes` is only a plan."""
     summary: str = ""
+    next_step: Text = ""
+    """What follows the summary, where no finding has the command."""
     cluster: str = ""
     """Which one the report is about: its context and its server, or those of a snapshot."""
     coverage: Coverage | None = None
@@ -146,21 +154,22 @@ class Report:
             findings=self.findings + later.findings,
             changes=self.changes + later.changes,
             rows=self.rows + later.rows,
-            summary=joined(self.summary, later.summary),
+            summary=sentences(self.summary, later.summary),
+            next_step=joined(self.next_step, later.next_step),
         )
 
     def spelled(self, spell: Speller) -> Report:
         """The report with each suggested command as `spell` writes it, for a front other than the command line."""
-        findings = tuple(
-            replace(each, message=spelled(each.message, spell), fix=spelled(each.fix, spell)) for each in self.findings
+        findings = tuple(replace(each, advice=spelled(each.advice, spell)) for each in self.findings)
+        return replace(
+            self, findings=findings, summary=spelled(joined(self.summary, self.next_step), spell), next_step=""
         )
-        return replace(self, findings=findings, summary=spelled(self.summary, spell))
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": 1,
             "ok": self.ok,
-            "summary": str(self.summary),
+            "summary": spelled(joined(self.summary, self.next_step)),
             "cluster": self.cluster,
             "mode": asdict(self.mode),
             "dry_run": self.dry_run,

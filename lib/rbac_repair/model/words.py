@@ -10,6 +10,11 @@ def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def sentences(*texts: str) -> str:
+    """The texts that are not empty, one after the other."""
+    return " ".join(filter(None, texts))
+
+
 def first_few(items: Iterable[object], limit: int = 3) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]

@@ -98,7 +98,7 @@ def _group(findings: list[Finding], message: str) -> Group:
         findings[0],
         message=message,
         details={key: value for key, value in findings[0].details.items() if key != "diff" or len(findings) == 1},
-        fix=findings[0].fix if len({each.fix for each in findings}) == 1 else "",
+        advice=findings[0].advice if len({each.fix for each in findings}) == 1 else "",
         evidence="confirmed" if all(each.evidence == "confirmed" for each in findings) else "predicted",
     )
     return Group(headline, findings)

@@ -21,6 +21,7 @@ _FOR_THE_LIST = suggest("For the full list, add {}.", verbose=True)
 
 def to_text(report: Report, *, verbose: bool = False, spell: Speller = str) -> str:
     """The verdict, then what was done, then the causes, each with its next step."""
+    report = report.spelled(str)
     mode, findings, rows = report.mode, report.findings, report.rows
     if not verbose:
         findings = tuple(group.headline for group in group_by_cause(findings))

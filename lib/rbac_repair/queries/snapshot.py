@@ -132,7 +132,7 @@ def _from_texts(texts: dict[str, str], name: str, skipped: Sequence[Finding] = (
     is_empty_list = not documents and any(re.search(r'items"?:\s*\[\s*\]', text) for text in texts.values())
     if not (dump.policy.objects or is_empty_list):
         if dump.warnings:
-            raise InputError(joined(dump.warnings[0].message, dump.warnings[0].fix))
+            raise InputError(joined(dump.warnings[0].message, dump.warnings[0].advice))
         raise InputError(
             joined(f"{name} holds no roles or bindings.", suggest("Make a snapshot with: {} > FILE", "snapshot"))
         )
@@ -149,7 +149,7 @@ def _from_documents(documents: Sequence[Document], skipped: Sequence[Finding]) -
     try:
         objects = [_checked(each.value, each.place) for each in rbac]
     except InputError as error:
-        raise InputError(joined(str(error), *((unclear[0].message, unclear[0].fix) if unclear else ()))) from None
+        raise InputError(joined(str(error), *((unclear[0].message, unclear[0].advice) if unclear else ()))) from None
     accounts = [each.value for each in documents if each.value.get("kind") == "ServiceAccount"]
     dump = replace(snapshot_of_dump([*objects, *accounts]), warnings=(*unclear, *redefinitions(rbac)))
     return declaring(dump, (each.value for each in documents))

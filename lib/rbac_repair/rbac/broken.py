@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from rbac_repair.model.codes import Code, Codes
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import (
     BINDING_KINDS,
     PURPOSE,
@@ -273,7 +274,7 @@ def _absent(certain: bool) -> str:
 
 
 def _finding(
-    code: Code, ref: Ref, message: str, fix: str, details: dict[str, Any], severity: Severity = "warning"
+    code: Code, ref: Ref, message: str, fix: Text, details: dict[str, Any], severity: Severity = "warning"
 ) -> Finding:
     fix = fix if severity == "warning" else ""
     return Finding(code, severity, message.strip(), fix, details={"object": str(ref), **details})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from rbac_repair.model.command import joined, kubectl
+from rbac_repair.model.command import Text, joined, kubectl
 from rbac_repair.model.objects import Ref, labels_of, make_binding, make_role, subjects_of
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.request import Request
@@ -112,6 +112,7 @@ def _out_of_scope(index: Neighbours, grant: Grant, wanted: Permission) -> Iterat
 
 
 def _missing_role(index: Neighbours, grant: Grant, wanted: Permission) -> NearMiss:
+    fix: Text
     role, ref, objects = grant.role, grant.binding, index.policy.objects
     start = f"{ref} refers to {role}, which does not exist."
     meant = _role_meant(index, grant, wanted)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rbac_repair.model.command import kubectl
+from rbac_repair.model.command import Text, kubectl
 from rbac_repair.model.permission import Rule
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.vocabulary import CHECKED_VERBS, VERBS, Vocabulary, is_verb, names_an_object, verbs_meant
@@ -23,7 +23,7 @@ class RuleFault(NamedTuple):
     cause: str
     field: str
     problem: str
-    fix: str
+    fix: Text
     meant: Rule | None = None
     """The rule that this part was meant to be. If the access is there anyway, the fault does no harm."""
 
@@ -87,7 +87,7 @@ def _unreal(rule: Rule, resource: str, words: Vocabulary) -> Iterator[RuleFault]
     base, _, subresource = resource.partition("/")
     if subresource == "*" or "*" in base != "*":
         problem = f"{_quoted(resource)} is no pattern: a * counts only alone, or as in */status"
-        fix = f"List each {'subresource' if subresource else 'resource'} by its name."
+        fix: Text = f"List each {'subresource' if subresource else 'resource'} by its name."
         yield RuleFault("false-wildcard", "resources", problem, fix, {**rule, "resources": ["*"]})
     elif "" in groups and names_an_object(resource):
         fix = f"Write {_quoted(base)}, with {_quoted(subresource)} in resourceNames."

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import Obj, Ref, annotations_of, labels_of, portable, role_of, subjects_of
 from rbac_repair.model.permission import Need, Permission, expand, to_rules, uncovered
 from rbac_repair.model.request import Request
@@ -61,7 +62,7 @@ class NearMiss(NamedTuple):
     cause: str
     grant: Grant
     message: str
-    fix: str
+    fix: Text
     """With a remedy, the same change in words."""
     remedy: Edit | Extension | None = None
     guess: bool = False

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import ALLOW_RISKY, joined, suggest
+from rbac_repair.model.command import ALLOW_RISKY, Text, joined, suggest
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.objects import GET_NAMESPACES, PREFIX, Obj, Ref, make_binding, make_role, narrow_node_objects
 from rbac_repair.model.permission import Need, Permission, minimal, to_rules
@@ -38,7 +38,7 @@ class Proposal:
     widened: Mapping[tuple[Subject, Permission], Widened]
     """What the objects give for each of `needs`."""
 
-    def fix_for(self, request: Request) -> str:
+    def fix_for(self, request: Request) -> Text:
         """Nothing for a request that was left out: its `omitted` finding has the next step."""
         return _APPLY if (request.user, Permission.of(request)) in self._met else ""
 
@@ -115,7 +115,7 @@ def why_unfit(request: Request, permission: Permission, kubelets: Container[str]
     return None
 
 
-def _omitted(subject: Subject, permission: Permission, omission: tuple[str, str], request: Request) -> Finding:
+def _omitted(subject: Subject, permission: Permission, omission: tuple[str, Text], request: Request) -> Finding:
     message = f"Left out for {subject}: {permission}, because {omission[0]}."
     return Finding(Codes.OMITTED, "warning", message, omission[1], request=request)
 
@@ -165,7 +165,7 @@ def role_name(subject: Subject, permissions: Iterable[Permission]) -> str:
     return f"{PREFIX}{readable[:100]}:{digest[:10]}"
 
 
-def _omission(subject: Subject, permission: Permission, allow_risky: bool) -> tuple[str, str] | None:
+def _omission(subject: Subject, permission: Permission, allow_risky: bool) -> tuple[str, Text] | None:
     """Why the need is left out, and what to do."""
     if "\ufffd" in "".join((*subject, *permission)):
         return "a name in it is not valid UTF-8", "Save the log as UTF-8."

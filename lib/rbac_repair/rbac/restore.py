@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import product
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run
+from rbac_repair.model.command import Text, joined, run
 from rbac_repair.model.objects import (
     BINDING_KINDS,
     BUILT_IN_NODE_ROLE,
@@ -23,7 +23,7 @@ from rbac_repair.model.plan import Plan, Write, in_safe_order
 from rbac_repair.model.report import Finding, Severity
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.defaults import Defaults, opts_out, restored
 from rbac_repair.rbac.effects import change_of, effects, simulate, takes_away, with_aggregated_rules
 from rbac_repair.rbac.policy import Grant, Policy, rule_allows
@@ -83,10 +83,10 @@ def damage_findings(policy: Policy, defaults: Defaults, accounts: Container[Subj
         # On a healthy cluster, feature gates add rules to system:node and leave other defaults short of ours.
         only_extra = write.action == "update" and not change_of(write).gained
         severity: Severity = "error" if effect or (core and not only_extra and not defaults.uncertainty) else "warning"
-        fix = joined(_first_step(policy, write), run("reset-roles", all_defaults=not (core or effect)))
+        fix: Text = joined(_first_step(policy, write), run("reset-roles", all_defaults=not (core or effect)))
         if kept:
             fix = f"Restore it yourself: reset-roles leaves it, because {kept}."
-        message = joined(f"{write.ref} {_described(write)}.", effect)
+        message = sentences(f"{write.ref} {_described(write)}.", effect)
         findings.append(Finding(Codes.DAMAGED_DEFAULT, severity, message, fix))
     return findings
 

@@ -12,6 +12,7 @@ import msgspec
 
 from rbac_repair.model.api_servers import ApiServers
 from rbac_repair.model.codes import Code
+from rbac_repair.model.command import Text
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.kinds import Kinds, Resource
 from rbac_repair.model.mode import ObservedMode, ServerFlags
@@ -135,7 +136,7 @@ class Snapshot:
             "cron_jobs": self.cron_jobs,
             "api_servers": msgspec.to_builtins(self.api_servers),
             "warnings": [
-                {"code": each.code, "message": str(each.message), "fix": str(each.fix)} for each in self.warnings
+                {"code": each.code, "message": str(each.message), "fix": str(each.advice)} for each in self.warnings
             ],
         }
         return {"apiVersion": "v1", "kind": "List", KEY: rest, "items": list(self.policy.objects.values())}
@@ -144,7 +145,7 @@ class Snapshot:
 class _Warning(msgspec.Struct):
     code: Code
     message: str
-    fix: str = ""
+    fix: Text = ""
 
 
 class _Mode(msgspec.Struct):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from rbac_repair.model.command import joined, kubectl
+from rbac_repair.model.command import Text, joined, kubectl
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
@@ -82,7 +82,7 @@ def _unused_account(index: Neighbours, grant: Grant, caller: Subject, wanted: Pe
     miss = NearMiss(Rank.LIKELY, "wrong-account", grant, message, OWN_ACCOUNT, guess=True, elsewhere=True)
     if wanted.namespace and any(each.binding.namespace != wanted.namespace for each in held):
         return miss
-    fix = f"If that is the workload's own account, set serviceAccountName: {other.name} in its pod template."
+    fix: Text = f"If that is the workload's own account, set serviceAccountName: {other.name} in its pod template."
     if len(workloads) != 1:
         return miss._replace(fix=fix)
     kind, name = workloads[0].kind, workloads[0].name

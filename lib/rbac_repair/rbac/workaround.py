@@ -6,7 +6,7 @@ import json
 from collections.abc import Container, Iterator
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import kubectl, run
+from rbac_repair.model.command import Text, kubectl, run
 from rbac_repair.model.objects import (
     BUILT_IN_NODE_ROLE,
     HOME,
@@ -74,7 +74,7 @@ def _cluster_wide(bindings: list[Obj]) -> Iterator[Finding]:
             f"Nodes are bound to system:node by {plural(len(names), 'binding')} ({first_few(names)}). "
             "That role lets every node read every Secret, and the API server restores its rules at each start."
         )
-        fix = run("reset-roles")
+        fix: Text = run("reset-roles")
         yield Finding(Codes.UNSAFE_WORKAROUND, "error", message, fix, details={"bindings": names})
     if others := sorted({subject for obj in bindings for subject in subjects_of(obj) if not subject.is_node}):
         message = f"system:node, which reads every Secret, is bound to {first_few(others)}."

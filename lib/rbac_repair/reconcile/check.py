@@ -16,7 +16,7 @@ from rbac_repair.components.unbound import unknown_workload_finding
 from rbac_repair.files.disk import PathLike
 from rbac_repair.grants.revoke import check_grants
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
 from rbac_repair.model.objects import Ref
@@ -182,10 +182,10 @@ def _tenants_workloads(observation: Observation, traffic: Traffic) -> Iterator[F
         else:
             message = f"{workload} runs as {account}, which has no role and made no request in the audit log."
             cause = Cause("Workloads that have no role, and made no request in the audit log", item=str(workload))
-            yield replace(finding, severity="info", message=message, fix="", cause=cause)
+            yield replace(finding, severity="info", message=message, advice="", cause=cause)
 
 
-def _to_grant(decisions: Decisions, logs: Logs) -> str:
+def _to_grant(decisions: Decisions, logs: Logs) -> Text:
     if decisions.any_pending:
         return run("requests")
     if any(map(can_be_filed, decisions.left)):

@@ -112,7 +112,7 @@ def _open_access(rbac: list[Document], known: Policy, defaults: Defaults) -> Ite
         document = places.get(finding.details.get("binding", "")) or places.get(finding.details.get("role", ""))
         if document and finding.severity == "error":
             fix = f"Bind only those who need it. To keep it on purpose, annotate the binding with {ACCEPTED}: REASON."
-            yield _placed(replace(finding, fix=fix), document.source, _line_in(document.place()))
+            yield _placed(replace(finding, advice=fix), document.source, _line_in(document.place()))
 
 
 def _is_rbac(document: Document) -> bool:

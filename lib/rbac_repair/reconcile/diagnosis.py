@@ -8,7 +8,7 @@ from dataclasses import replace
 from rbac_repair.components.gaps import ComponentNeed, gaps_in
 from rbac_repair.components.unbound import unknown_workload_finding
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import run, suggest
+from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.mode import AUTO, DEFAULT_MODE, ObservedMode, wanted_mode
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, role_of
 from rbac_repair.model.plan import Plan
@@ -81,7 +81,7 @@ def _workaround_findings(observation: Observation) -> Iterator[Finding]:
     later = suggest("Nodes can be unbound safely only under RBAC. After the switch, run: {}", "reset-roles")
     for finding in workaround_findings(observation.policy, observation.settings.namespaces):
         waits = finding.code == Codes.UNSAFE_WORKAROUND and not observation.mode.refuses
-        yield replace(finding, fix=later) if waits else finding
+        yield replace(finding, advice=later) if waits else finding
 
 
 def _gap_findings(observation: Observation, gaps: list[tuple[ComponentNeed, bool]], plan: Plan) -> Iterator[Finding]:
@@ -113,7 +113,7 @@ def _gap_findings(observation: Observation, gaps: list[tuple[ComponentNeed, bool
         )
 
 
-def _fix(gap: ComponentNeed, observation: Observation) -> str:
+def _fix(gap: ComponentNeed, observation: Observation) -> Text:
     """The next step for a gap that `repair` does not close."""
     if gap.installation.manual_step:
         return gap.installation.manual_step

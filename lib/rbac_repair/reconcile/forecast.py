@@ -11,7 +11,7 @@ from rbac_repair.auditlog.admission_checks import AdmissionChecks
 from rbac_repair.auditlog.audit import in_order
 from rbac_repair.auditlog.event import AuditEvent
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import run
+from rbac_repair.model.command import Text, run
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.report import Finding, Report, Severity
 from rbac_repair.model.request import Request
@@ -32,7 +32,7 @@ class Doubt(NamedTuple):
     """Why a request is undecided, and what would decide it."""
 
     reason: str
-    fix: str = ""
+    fix: Text = ""
 
 
 _NO_LINK = Doubt("nothing that is on that node now uses it, but a pod that has since gone may have")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, kubectl, suggest
+from rbac_repair.model.command import Text, joined, kubectl, suggest
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE
 from rbac_repair.model.report import Finding, Severity
 from rbac_repair.model.words import first_few, plural
@@ -56,12 +56,12 @@ def _finding(access: OpenAccess, defaults: Defaults, severity: Severity) -> Find
     return Finding(Codes.OPEN_ACCESS, severity, message, _fix(access, defaults), details=details)
 
 
-def _fix(access: OpenAccess, defaults: Defaults) -> str:
+def _fix(access: OpenAccess, defaults: Defaults) -> Text:
     binding = access.binding
     scope = ["-n", binding.namespace] if binding.namespace else []
     accept = ["annotate", binding.kind.lower(), *scope, "--overwrite", "--", binding.name]
     if binding in defaults.policy.objects:
-        cure = "It is a default binding, so do not delete it: take out the subjects or the rules that were added."
+        cure: Text = "It is a default binding, so do not delete it: take out the subjects or the rules that were added."
     else:
         narrow = "To replace it with what was used, give an audit log to: {}."
         cure = joined(

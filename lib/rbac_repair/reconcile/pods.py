@@ -10,7 +10,7 @@ from typing import Any
 from rbac_repair.cluster.evidence import Evidence
 from rbac_repair.components.gaps import ComponentNeed
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import run, suggest
+from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.component import NETWORK_PLUGINS
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.permission import Permission
@@ -182,12 +182,12 @@ class _Inquiry:
         if name := refusal.fact("webhook"):
             known = " ".join(hook.describe() for hook in self.evidence.webhooks if hook.name == name)
             verb = "fails" if refusal.kind == "webhook-failed" else "denies it"
-            return Fault("admission", f"the admission webhook {name} {verb}", finding.fix, known)
+            return Fault("admission", f"the admission webhook {name} {verb}", finding.advice, known)
         cause = (
             finding.code if finding.code in (Codes.ADMISSION, Codes.NETWORK) else _CAUSES.get(finding.code, "unknown")
         )
         reason = {"admission": "admission refuses it", "network": "a connection fails"}.get(cause, "it is refused")
-        return Fault(cause, reason, finding.fix, finding.message)
+        return Fault(cause, reason, finding.advice, finding.message)
 
     def _rechecked(self, request: Request, finding: Finding) -> Fault:
         subject, permission = Subject.of_user(request.user), Permission.of(request)
@@ -198,11 +198,11 @@ class _Inquiry:
         allowed = not self.observation.mode.refuses or self.observation.policy.allows(request)
         verdict = allowed or self.evidence.attempt("access reviews", lambda: self.observation.judge.ask_server(request))
         if verdict:
-            fix = "It retries by itself; after a crash that can take five minutes."
+            fix: Text = "It retries by itself; after a crash that can take five minutes."
             return Fault("unknown", f"it is allowed now, but {who} was refused {permission}", fix)
         reason = f"{who} cannot {permission}"
         if finding.code == Codes.NODE_RESTRICTION:
-            return Fault("node", reason, finding.fix, confirmed=verdict is False)
+            return Fault("node", reason, finding.advice, confirmed=verdict is False)
         ours = any(
             gap.permission.covers(permission) and gap.subject == (ALL_NODES if subject.is_node else subject)
             for gap in self.gaps

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rbac_repair.components.gaps import ComponentNeed
 from rbac_repair.components.installation import Installation
 from rbac_repair.model.codes import Code, Codes
-from rbac_repair.model.command import run
+from rbac_repair.model.command import Text, run
 from rbac_repair.model.objects import (
     BUILT_IN_NODE_ROLE,
     GET_NAMESPACES,
@@ -50,7 +50,7 @@ def plan_repair(policy: Policy, gaps: Iterable[ComponentNeed], defaults: Default
 def _objection(
     policy: Policy, defaults: Defaults, installation: Installation, binding: Obj, role: Obj | None
 ) -> Finding | None:
-    def refusal(code: Code, cause: str, fix: str) -> Finding:
+    def refusal(code: Code, cause: str, fix: Text) -> Finding:
         message = f"{cause}, so {installation.name} was not repaired."
         return Finding(code, "error", message, fix, details={"component": installation.component})
 

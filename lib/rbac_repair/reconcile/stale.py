@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Mapping
 from rbac_repair.components.installation import Installation, Survey
 from rbac_repair.components.ownership import other_callers_components
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, kubectl, suggest
+from rbac_repair.model.command import Text, joined, kubectl, suggest
 from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref, is_ours, role_of, subjects_of
 from rbac_repair.model.permission import expand, to_rules, uncovered
 from rbac_repair.model.plan import Write, in_safe_order
 from rbac_repair.model.report import Finding
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.defaults import restored
 from rbac_repair.rbac.policy import Policy
 from rbac_repair.rbac.risk import risk_of
@@ -62,15 +62,15 @@ def _unjudged(policy: Policy, components: str, objects: list[Obj], running: Coll
         fix = joined(
             "To have them checked, add the template.", _deletion("If its workload no longer needs them, run: {}", refs)
         )
-        return Finding(Codes.INCOMPLETE, "warning", joined(message, access), fix)
+        return Finding(Codes.INCOMPLETE, "warning", sentences(message, access), fix)
     message = (
         f"The roles for {components} are kept: no workload uses them, but these settings lack that template, so"
         " another caller may have staged them."
     )
-    return Finding(Codes.KEPT, "warning", joined(message, access), _deletion("If they are left over, run: {}", refs))
+    return Finding(Codes.KEPT, "warning", sentences(message, access), _deletion("If they are left over, run: {}", refs))
 
 
-def _deletion(template: str, refs: list[Ref]) -> str:
+def _deletion(template: str, refs: list[Ref]) -> Text:
     """One command for each namespace."""
     by_namespace: dict[str, list[str]] = defaultdict(list)
     for ref in refs:
@@ -87,7 +87,9 @@ def stale_findings(policy: Policy, survey: Survey, accounts: Mapping[Subject, Re
     explained = {subject for each in survey.installations for obj in each.objects for subject in subjects_of(obj)}
     bound = {subject for write in writes for subject in subjects_of(write.before or {})}
     if users := sorted(accounts[subject] for subject in bound - explained if subject in accounts):
-        fix = f"Do not prune: these settings do not cover {first_few(users)}. Use those with which the roles were made."
+        fix: Text = (
+            f"Do not prune: these settings do not cover {first_few(users)}. Use those with which the roles were made."
+        )
     elif survey.overlooks:
         fix = "Do not prune: a component that these settings do not cover may depend on it."
     else:

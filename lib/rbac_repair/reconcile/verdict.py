@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rbac_repair.auditlog.coverage import Gap
 from rbac_repair.changes.gate import Gate
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.component import NETWORK_PLUGINS
 from rbac_repair.model.coverage import Coverage, Switch
 from rbac_repair.model.report import Finding, Report
-from rbac_repair.model.words import first_few, plural
+from rbac_repair.model.words import first_few, plural, sentences
 from rbac_repair.reconcile.diagnosis import summarised
 from rbac_repair.reconcile.observe import Observation
 from rbac_repair.reconcile.traffic import Traffic
@@ -35,10 +35,10 @@ _OPENINGS = {"no": "Do not switch yet", "unknown": "Cannot tell whether it is sa
 class _Answer(NamedTuple):
     switch: Switch
     reason: str = ""
-    step: str = ""
+    step: Text = ""
 
 
-def with_verdict(report: Report, observation: Observation, traffic: Traffic, gate: Gate, to_grant: str) -> Report:
+def with_verdict(report: Report, observation: Observation, traffic: Traffic, gate: Gate, to_grant: Text) -> Report:
     """The report with its coverage and, before the switch, the answer. `to_grant` is the step for refused clients."""
     coverage = Coverage(
         components=tuple(dict.fromkeys(each.description for each in observation.survey.installations if each.objects)),
@@ -65,8 +65,8 @@ def with_verdict(report: Report, observation: Observation, traffic: Traffic, gat
     counts = report.summary if report.changes or any(each.severity != "info" for each in findings) else ""
     return replace(
         report,
-        findings=tuple(replace(each, fix=step) if each.code == Codes.NOT_ENFORCED else each for each in findings),
-        summary=joined(f"{_OPENINGS[switch]}: {reason}." if reason else _go(report), counts),
+        findings=tuple(replace(each, advice=step) if each.code == Codes.NOT_ENFORCED else each for each in findings),
+        summary=sentences(f"{_OPENINGS[switch]}: {reason}." if reason else _go(report), counts),
         coverage=replace(coverage, switch=switch, reason=reason),
     )
 
@@ -85,21 +85,21 @@ def _go(report: Report) -> str:
     return "Go: nothing that was seen would be refused."
 
 
-def _no(findings: Sequence[Finding], to_grant: str, *, refuses: bool) -> _Answer | None:
+def _no(findings: Sequence[Finding], to_grant: Text, *, refuses: bool) -> _Answer | None:
     errors = [finding for finding in findings if finding.severity == "error"]
     if hazard := next((each for code in _HAZARDS for each in errors if each.code == code), None):
-        return _Answer("no", _HAZARDS[hazard.code], hazard.fix)
+        return _Answer("no", _HAZARDS[hazard.code], hazard.advice)
     if not refuses:
         return None
     refused = [finding for finding in errors if finding.code in _REFUSALS]
     if lacking := [finding for finding in refused if "component" in finding.details]:
-        step = run("repair") if any(finding.details["repairable"] for finding in lacking) else lacking[0].fix
+        step = run("repair") if any(finding.details["repairable"] for finding in lacking) else lacking[0].advice
         return _Answer("no", "components lack roles", step)
     if users := {finding.request.user for finding in refused if finding.request}:
         return _Answer("no", f"RBAC would break {plural(len(users), 'identity', 'identities')}", to_grant)
     # reset-roles unbinds nodes only once RBAC is enforced, so that error has to wait for the switch.
     if errors := [each for each in errors if each.code != Codes.UNSAFE_WORKAROUND]:
-        return _Answer("no", "errors remain", errors[0].fix or "Fix them first.")
+        return _Answer("no", "errors remain", errors[0].advice or "Fix them first.")
     return None
 
 
@@ -107,7 +107,7 @@ def _cannot_tell(findings: Sequence[Finding], gaps: Sequence[Gap]) -> _Answer | 
     stops = {each.code: each for each in reversed(findings) if each.stop and each.severity == "error"}
     if gap := next((gap for gap in gaps if gap.code in stops), None):
         return _Answer("unknown", gap.clause, gap.step)
-    reasons = (_Answer("unknown", reason, stops[code].fix) for code, reason in _UNSETTLED.items() if code in stops)
+    reasons = (_Answer("unknown", reason, stops[code].advice) for code, reason in _UNSETTLED.items() if code in stops)
     return next(reasons, None)
 
 
@@ -121,11 +121,11 @@ def _component_gaps(report: Report, observation: Observation) -> Iterator[Gap]:
         outside = finding.details if finding.code == Codes.UNTRUSTED_NAMESPACE else {}
         if outside.get("component") in NETWORK_PLUGINS and outside["namespace"] in unbound:
             clause = f"the network plugin in {outside['namespace']} is not checked, and may have no role"
-            yield Gap(finding.code, clause, finding.fix)
+            yield Gap(finding.code, clause, finding.advice)
     # Without a role for this user logs and exec stop, and no audit log shows that beforehand.
     for finding in report.findings:
         if finding.code == Codes.UNKNOWN_KUBELET_CLIENT and observation.source.read_node_names(limit=1):
-            yield Gap(finding.code, "the user as which the API server calls kubelets is not known", finding.fix)
+            yield Gap(finding.code, "the user as which the API server calls kubelets is not known", finding.advice)
     if not observation.cron_jobs[1]:
         new = suggest("Make a new snapshot with: {} > FILE", "snapshot")
         step = "Let the caller list CronJobs in every namespace." if observation.source.live else new

@@ -12,7 +12,7 @@ from typing import Literal
 
 from rbac_repair.changes.gate import Gate
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, kubectl, suggest
+from rbac_repair.model.command import Text, joined, kubectl, suggest
 from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.objects import Obj, Ref, labels_of, our_labels
 from rbac_repair.model.plan import Write
@@ -78,7 +78,7 @@ def check_recordings(rbac_objects: Iterable[Obj]) -> Iterator[Finding]:
             yield Finding(Codes.RECORDING_LEFT, "warning", message, fix, details=details)
 
 
-def how_to_clear(session: Session) -> str:
+def how_to_clear(session: Session) -> Text:
     command = suggest("Clear it with: {}", "record", namespace=session.namespace, for_="0")
     return joined("The next record clears it, and so does uninstall.", command)
 

@@ -14,7 +14,6 @@ from aiohttp import web
 
 from rbac_repair.cluster.transport import Transport
 from rbac_repair.files.kubeconfig import kubeconfig_of
-from rbac_repair.model.command import suggest
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import Error
 from rbac_repair.model.objects import Obj
@@ -61,7 +60,7 @@ class _Proxy:
         if any(name.lower().startswith("impersonate-") for name in request.headers):
             self._losses[Loss.IMPERSONATION] += 1
             # Dropping the header would run the call with more access than the client asked for.
-            return refusal(403, suggest("the recorded command cannot impersonate anyone. Use {}", "record", as_=True))
+            return refusal(403, "the recorded command cannot impersonate anyone. Give record the option --as")
         outcome = Outcome()
         try:
             own = await asyncio.to_thread(self._transport.credentials.headers)

@@ -14,7 +14,7 @@ from rbac_repair.grants.offer import why_never
 from rbac_repair.grants.request_record import Ask, is_grantable
 from rbac_repair.manifests.helm import is_numbered
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import Text, joined, suggest
 from rbac_repair.model.errors import ClusterError, InputError
 from rbac_repair.model.objects import ROLE_KINDS
 from rbac_repair.model.permission import Need, Permission, minimal
@@ -145,7 +145,7 @@ def _helm_finding(namespace: str) -> Finding:
 
 
 def _refusals(recording: Recording, ran_as: Subject) -> Iterator[Finding]:
-    fix = joined(
+    fix: Text = joined(
         "The role includes it, but not what the command would have done next.",
         suggest("To ask for all at once, record it as an admin with {}.", subject=str(ran_as), file_requests=True),
     )

@@ -16,7 +16,7 @@ from rbac_repair.cluster.probes import server_version
 from rbac_repair.files.signals import interruptible, uninterrupted
 from rbac_repair.grants.filing import file_asks
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, kubectl, suggest
+from rbac_repair.model.command import Speller, joined, kubectl, spelled, suggest
 from rbac_repair.model.component import DNS_LABEL
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import ApiError, ClusterError, InputError, UnreachableError
@@ -64,6 +64,7 @@ def record_pods(
     despite: Despite = (),
     confirm: Confirm | None = None,
     progress: Progress = no_progress,
+    spell: Speller = str,
 ) -> Report:
     """A signal ends the recording early. With a `duration` of 0 it only clears what killed recordings left."""
     if (seconds := parse_duration(duration)) > _LONGEST_SECONDS:
@@ -93,7 +94,7 @@ def record_pods(
         tls, certificate = throwaway_tls(terms.address)
         objects = objects_of(session, terms, webhook.path, certificate, authorities)
         with relay.serving(listener, tls):
-            ended = _run(writer, gate, session, terms, webhook, objects, seconds)
+            ended = _run(writer, gate, session, terms, webhook, objects, seconds, spell)
 
         injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
         report = relay.traffic.report(defaults, injected, allow_risky=allow_risky, exact=exact)
@@ -120,7 +121,14 @@ def _only_clear(writer: Writer, gate: Gate, stale: list[Session], confirm: Confi
 
 
 def _run(
-    writer: Writer, gate: Gate, session: Session, terms: Terms, webhook: Webhook, objects: list[Obj], seconds: float
+    writer: Writer,
+    gate: Gate,
+    session: Session,
+    terms: Terms,
+    webhook: Webhook,
+    objects: list[Obj],
+    seconds: float,
+    spell: Speller,
 ) -> list[Finding]:
     findings: list[Finding] = []
     clearing, is_stuck = Clearing(writer, session), True
@@ -134,7 +142,7 @@ def _run(
                 started = f"Recording at {terms.place} until {moment_text(terms.until)}, or Ctrl-C."
                 template = "Only new pods are recorded, so restart the workloads now, as with: {}"
                 restart = kubectl(template, "rollout", "restart", "deployment", "-n", session.namespace)
-                writer.progress(joined(started, restart))
+                writer.progress(spelled(joined(started, restart), spell))
                 time.sleep(seconds)
             finally:
                 with suppress(KeyboardInterrupt), uninterrupted():
@@ -144,7 +152,7 @@ def _run(
                     clearing.begin()
                     is_stuck = _replace_pods(clearing, _QUIET_SECONDS)
         if is_stuck and webhook.injected:
-            _keep_relaying(writer, clearing, READY_SECONDS if gate.overrides(Codes.NOT_REPLACED) else math.inf)
+            _keep_relaying(writer, clearing, READY_SECONDS if gate.overrides(Codes.NOT_REPLACED) else math.inf, spell)
     finally:
         with suppress(KeyboardInterrupt), interruptible(), uninterrupted():
             findings += clearing.finish(gate)
@@ -159,13 +167,13 @@ def _replace_pods(clearing: Clearing, patience: float) -> bool:
     return any(stalled >= patience for stalled in clearing.pods.rounds(until_stopped=True))
 
 
-def _keep_relaying(writer: Writer, clearing: Clearing, patience: float) -> None:
+def _keep_relaying(writer: Writer, clearing: Clearing, patience: float, spell: Speller) -> None:
     """Ending now would cut pods off, and deleting them would take a workload down. Waiting does neither."""
     with suppress(KeyboardInterrupt), interruptible():
         for held in clearing.pods.held:
-            writer.progress(joined(str(held), held.way_on))
+            writer.progress(spelled(joined(str(held), held.way_on), spell))
         if clearing.pods.fault:
-            writer.progress(clearing.pods.fault.message)
+            writer.progress(clearing.pods.fault.spelled(spell))
         writer.progress(
             "The relay stays until its last pod has gone. Ctrl-C gives up, and cuts those pods off from the API server."
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from rbac_repair.model.command import joined, kubectl
+from rbac_repair.model.command import Text, joined, kubectl
 from rbac_repair.model.errors import ApiError, ClusterError
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.pods import controller_of, is_ready
@@ -35,7 +35,7 @@ class Held(NamedTuple):
         return f"{self.workload} still has pods that point at the relay ({first_few(self.pods)}), because {self.why}."
 
     @property
-    def way_on(self) -> str:
+    def way_on(self) -> Text:
         namespace = self.workload.namespace
         return joined(
             kubectl("See what holds them with: {}", "get", "poddisruptionbudgets,pods", "-n", namespace),

@@ -14,7 +14,7 @@ from rbac_repair.grants.offer import why_never
 from rbac_repair.model import command
 from rbac_repair.model.certificate import certificate_identity
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import run
+from rbac_repair.model.command import Text, run
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import Error, RefusedError, UnreachableError
 from rbac_repair.model.objects import Ref, dig, role_of, subjects_of
@@ -88,7 +88,7 @@ def _cause_of(failed: Trial, working: Trial, kubectl: str, renewal: str) -> Find
     start, details = f"{failed.path} signs in as {user}, who is not an admin", {"subject": str(user)}
     if Permission("*", "*", "*") not in expand(dig(role, "rules")):
         message = f"{start}: {_ADMIN_ROLE} {'has lost its rules' if role else 'is missing'}."
-        fix = run("reset-roles", all_defaults=True, kubeconfig=str(working.path))
+        fix: Text = run("reset-roles", all_defaults=True, kubeconfig=str(working.path))
         return Finding(Codes.DAMAGED_DEFAULT, "warning", message, fix, "confirmed", details=details)
     own = {user, *(Subject("Group", group) for group in identity.groups)}
     if any(role_of(each) == _ADMIN_ROLE and own.intersection(subjects_of(each)) for each in bindings):
@@ -123,7 +123,7 @@ def unknown_cause(working: Trial, kubectl: str) -> Finding:
     return Finding(Codes.INCOMPLETE, "warning", message, fix)
 
 
-def _aimed(opening: str, kubectl: str, working: Trial, *words: str) -> str:
+def _aimed(opening: str, kubectl: str, working: Trial, *words: str) -> Text:
     """A distribution's kubectl may be a subcommand, as in `microk8s kubectl`."""
     template = f"{opening} {kubectl.removesuffix('kubectl')}{{}}"
     return command.kubectl(template, f"--kubeconfig={working.path}", *words)

@@ -71,7 +71,7 @@ def recover_admin(
         signer = find_signer(plane, now())
     except InputError as error:
         renewal = plane.distribution.renewal
-        no_signer = Finding(Codes.NO_SIGNER, "error", error.message, joined(_WHAT_IS_LEFT, renewal))
+        no_signer = Finding(Codes.NO_SIGNER, "error", str(error), joined(_WHAT_IS_LEFT, renewal))
         return Report(findings=(no_signer, *(failure_of(each, "") for each in failed)), summary="Nothing was issued.")
     entry, user = plane.cluster_entry(server), f"rbac-repair:recover-admin:{person()}"[:_LONGEST_USER]
     _require_answer(entry)
@@ -179,7 +179,7 @@ def _causes(plane: ControlPlane, failed: list[Trial], working: Trial) -> tuple[F
         renewal = plane.distribution.renewal
         return tuple(causes_of(failed[0], working, kubectl=_kubectl(plane), renewal=renewal)) if failed else ()
     except ClusterError as error:
-        return (Finding(Codes.UNREAD, "warning", joined("The cause of the lock-out was not found.", error.message)),)
+        return (Finding(Codes.UNREAD, "warning", f"The cause of the lock-out was not found. {error}"),)
 
 
 def _kubectl(plane: ControlPlane) -> str:

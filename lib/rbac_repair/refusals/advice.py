@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rbac_repair.model.codes import Code, Codes
+from rbac_repair.model.command import Text
 
 
 class Kind(NamedTuple):
     code: Code
     cause: str
     """Follows the refused request, where there is one. Facts in braces are filled in."""
-    fix: str
+    fix: Text
     grant_is_fix: bool = False
 
 
@@ -19,15 +20,15 @@ NO_GRANT = "No grant will help."
 GRANT = "Grant it."
 
 
-def _admission(cause: str, fix: str) -> Kind:
+def _admission(cause: str, fix: Text) -> Kind:
     return Kind(Codes.ADMISSION, cause, f"{NO_GRANT} {fix}")
 
 
-def _network(cause: str, fix: str) -> Kind:
+def _network(cause: str, fix: Text) -> Kind:
     return Kind(Codes.NETWORK, f"{cause}; that is not a refusal by RBAC.", f"{NO_GRANT} {fix}")
 
 
-def _elsewhere(system: str, fix: str) -> Kind:
+def _elsewhere(system: str, fix: Text) -> Kind:
     return Kind(
         Codes.NOT_KUBERNETES_RBAC, f"The refusal comes from {system}, not from Kubernetes RBAC.", f"{NO_GRANT} {fix}"
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import command_last, suggest
 from rbac_repair.model.objects import Obj
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.settings import Options, Settings
@@ -15,7 +15,7 @@ from rbac_repair.model.words import plural
 from rbac_repair.rbac.proposal import Proposal, propose
 from rbac_repair.refusals.refusal import MAX_DISTINCT, Explanation, Tally
 from rbac_repair.refusals.scanning import refusals_in
-from rbac_repair.refusals.wording import command_last, finding_of, needs_of
+from rbac_repair.refusals.wording import finding_of, needs_of
 from rbac_repair.sources.naming import names_its_cluster
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _as_proposed(explained: Explanation, proposal: Proposal) -> Finding:
     added = [each for need in needs if (wider := proposal.widened.get(need[:2])) for each in wider.steps]
     notes = dict.fromkeys(f"It also allows {each.change}, because {each.why}." for each in added)
     details = {"widened": [str(each.permission) for each in added]} if added else {}
-    return replace(finding, fix=command_last(finding.fix, step, *notes), details={**finding.details, **details})
+    return replace(finding, advice=command_last(finding.advice, step, *notes), details={**finding.details, **details})
 
 
 def _summary(tally: Tally, source: Source | None) -> str:

@@ -6,18 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import command_last, suggest
 from rbac_repair.model.objects import Obj, Ref, role_of
 from rbac_repair.model.permission import Need, Permission, to_rules
 from rbac_repair.model.report import Finding
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.edits import Edit, Extension, NearMiss, diff_of, gain_of, merged, owner_of
 from rbac_repair.rbac.neighbours import MOST, Neighbours
 from rbac_repair.rbac.proposal import propose
 from rbac_repair.rbac.risk import risk_of
 from rbac_repair.rbac.widening import widen
-from rbac_repair.refusals.wording import command_last
 
 _MOST_NAMED = 5
 _PRINTED = suggest("For the corrected object, see {}.", output="yaml")
@@ -69,8 +68,8 @@ class Mending:
         }
         return replace(
             finding,
-            message=joined(finding.message, effect),
-            fix=command_last(owned, finding.fix, _PRINTED),
+            message=sentences(finding.message, effect),
+            advice=command_last(owned, finding.advice, _PRINTED),
             details={**finding.details, **details},
         )
 

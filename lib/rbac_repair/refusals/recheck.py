@@ -14,6 +14,7 @@ from rbac_repair.model.report import Evidence, Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import sentences
 from rbac_repair.rbac.streaming import second_check
 from rbac_repair.refusals.mending import Mending
 from rbac_repair.refusals.refusal import Explanation, Refusal, Tally
@@ -68,7 +69,7 @@ class Recheck:
             return Explanation(offline, needs_of(refusal))
         if meant := corrected_request(refusal):
             today = f"Today {meant.user} {'has' if allows(meant) else 'does not have'} {Permission.of(meant)}."
-            return Explanation(replace(offline, fix=joined(offline.fix, today)), [])
+            return Explanation(replace(offline, advice=joined(offline.advice, today)), [])
         # Any one of a kubelet's subresources will do, and a stream needs both of its verbs.
         if (any if refusal.kind == "kubelet" else all)(map(allows, asked)):
             allowed = next(filter(allows, asked))
@@ -95,13 +96,13 @@ class Recheck:
         if refusal.kind != "missing-role" and subject.is_node:
             return Explanation(replace(offline, evidence=evidence), needs)
         explained = with_root_cause(self._scene, self.mending, offline, request, needs)
-        sentences = [explained.finding.message]
+        said = [explained.finding.message]
         if not self._judge.mode.refuses:
-            sentences.append("This cluster refuses nothing at present; that is what RBAC would say.")
+            said.append("This cluster refuses nothing at present; that is what RBAC would say.")
         if subject.kind == "User" and not subject.is_node and request.groups == subject.groups:
             evidence = "predicted"
-            sentences.append(_GROUPS_UNKNOWN)
-        return explained._replace(finding=replace(explained.finding, message=joined(*sentences), evidence=evidence))
+            said.append(_GROUPS_UNKNOWN)
+        return explained._replace(finding=replace(explained.finding, message=sentences(*said), evidence=evidence))
 
     def _in_part(self, refusal: Refusal, offline: Finding) -> Explanation:
         """A message that was cut short can still lead to its cause, though never to a proposal."""
@@ -112,7 +113,7 @@ class Recheck:
             readings = (replace(request, namespace=each) for each in dict.fromkeys((home, request.namespace)))
             if refused := next((each for each in readings if not self._judge.predicts(each)), None):
                 reading = f"It is taken to be {f'in {refused.namespace}' if refused.namespace else 'cluster-wide'}."
-                assumed = replace(offline, message=joined(offline.message, reading))
+                assumed = replace(offline, message=sentences(offline.message, reading))
                 explained = with_root_cause(self._scene, self.mending, assumed, refused, [])
                 if "root_cause" in explained.finding.details:
                     return explained

@@ -8,12 +8,12 @@ from typing import Any
 
 from rbac_repair.components.gaps import ComponentNeed
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, run, suggest
+from rbac_repair.model.command import Text, command_last, joined, run, suggest, without
 from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import first_few, plural
+from rbac_repair.model.words import first_few, plural, sentences
 from rbac_repair.rbac.causes import holdings, near_misses, own_role
 from rbac_repair.rbac.edits import NearMiss, Rank, grant_only, owner_of
 from rbac_repair.rbac.restore import CORE_NAMES
@@ -22,7 +22,6 @@ from rbac_repair.refusals.advice import GRANT
 from rbac_repair.refusals.mending import Mending
 from rbac_repair.refusals.refusal import Explanation
 from rbac_repair.refusals.scene import Scene
-from rbac_repair.refusals.wording import command_last
 
 _MOST_MISSES = 3
 
@@ -35,7 +34,7 @@ def with_root_cause(
     misses = near_misses(scene.index, request)
     if caller.is_node:
         missing = [miss for miss in misses if miss.cause == "missing-role"]
-        return Explanation(replace(_with_misses(finding, missing, ""), fix=finding.fix), needs)
+        return Explanation(replace(_with_misses(finding, missing, ""), advice=finding.advice), needs)
     if known := _known_cause(scene, finding, request, misses):
         return Explanation(known, needs, settled=True)
     if caller.is_default_account and not (misses and misses[0].rank <= Rank.LIKELY):
@@ -43,26 +42,26 @@ def with_root_cause(
         shared = f"That is the account of every pod that names none{f', here {workloads}' if workloads else ''}."
         named = _with_misses(finding, misses, "")
         details = {"root_cause": "default-account", **named.details}
-        message, fix = joined(named.message, shared), OWN_ACCOUNT
-        return Explanation(replace(named, message=message, fix=fix, details=details), needs)
+        message, fix = sentences(named.message, shared), OWN_ACCOUNT
+        return Explanation(replace(named, message=message, advice=fix, details=details), needs)
     if misses and misses[0].elsewhere:
         return Explanation(_with_misses(finding, misses, ""), needs, settled=True)
 
-    own_fix = "" if finding.code == Codes.MISSING_PERMISSION or finding.fix == GRANT else finding.fix
+    own_fix = "" if finding.code == Codes.MISSING_PERMISSION or finding.fix == GRANT else finding.advice
     for miss in _mendable(scene, request, misses) if needs else ():
-        told = replace(_with_misses(finding, misses or [miss], ""), fix=command_last(miss.fix, own_fix))
+        told = replace(_with_misses(finding, misses or [miss], ""), advice=command_last(miss.fix, own_fix))
         if mended := mending.mended(told, miss, needs):
             repairs = any(not gap.installation.manual_step for gap in _gaps(scene, request))
             repair = suggest("Or give this known component all that it needs: {}", "repair") if repairs else ""
-            return Explanation(replace(mended, fix=joined(mended.fix, repair)), needs, settled=True)
+            return Explanation(replace(mended, advice=joined(mended.advice, repair)), needs, settled=True)
     if not misses:
         held = holdings(scene.index, request) if needs else ""
-        return Explanation(replace(finding, message=joined(finding.message, held)), needs)
+        return Explanation(replace(finding, message=sentences(finding.message, held)), needs)
     if misses[0].remedy:
         # The words must not advise an edit that was judged unfit to print.
         misses[0] = misses[0]._replace(fix=f"{grant_only(Permission.of(request))}." if needs else "")
     if finding.code == Codes.MISSING_PERMISSION:
-        own_fix = finding.fix.removeprefix(GRANT).strip()
+        own_fix = without(finding.advice, GRANT)
     return Explanation(_with_misses(finding, misses, own_fix), needs)
 
 
@@ -82,7 +81,7 @@ def _known_cause(scene: Scene, finding: Finding, request: Request, misses: list[
         fix = run("reset-roles", all_defaults=ref.name not in CORE_NAMES)
         return _caused(finding, "damaged-default", f"The default {ref} {fault}.", fix, object=str(ref))
     if admins := scene.missing_admin_binding(request.user):
-        return _caused(finding, admins.code, admins.message, admins.fix, object=admins.details["object"])
+        return _caused(finding, admins.code, admins.message, admins.advice, object=admins.details["object"])
     is_typo = misses and misses[0].rank <= Rank.ORPHAN and (misses[0].remedy or misses[0].elsewhere)
     if not is_typo and (gaps := _gaps(scene, request)):
         own = [miss for miss in misses if not miss.guess or miss.rank <= Rank.ORPHAN]
@@ -111,12 +110,12 @@ def _for_component(scene: Scene, finding: Finding, gaps: list[ComponentNeed], ow
     return _caused(finding, "known-component", message, fix, **details)
 
 
-def _caused(finding: Finding, cause: str, message: str, fix: str, **details: Any) -> Finding:
+def _caused(finding: Finding, cause: str, message: str, fix: Text, **details: Any) -> Finding:
     facts = {**finding.details, "root_cause": cause, **details}
-    return replace(finding, message=joined(finding.message, message), fix=fix, details=facts)
+    return replace(finding, message=sentences(finding.message, message), advice=fix, details=facts)
 
 
-def _with_misses(finding: Finding, misses: list[NearMiss], other_way: str) -> Finding:
+def _with_misses(finding: Finding, misses: list[NearMiss], other_way: Text) -> Finding:
     if not misses:
         return finding
     best, shown = misses[0], misses[:_MOST_MISSES]
@@ -130,13 +129,13 @@ def _with_misses(finding: Finding, misses: list[NearMiss], other_way: str) -> Fi
             {"cause": miss.cause, "binding": str(miss.grant.binding), "role": str(miss.grant.role)} for miss in near
         ]
     is_missing = best.cause == "missing-role" and finding.code != Codes.KUBELET_ACCESS
-    sentences = (
+    said = (
         f"A guess: {miss.message}" if miss.guess and miss.cause != "missing-role" else miss.message for miss in told
     )
     return replace(
         finding,
         code=Codes.MISSING_ROLE if is_missing else finding.code,
-        message=joined(finding.message, *sentences),
-        fix=command_last(best.fix, other_way),
+        message=sentences(finding.message, *said),
+        advice=command_last(best.fix, other_way),
         details=details,
     )

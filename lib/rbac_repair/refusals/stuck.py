@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rbac_repair.model.command import Text
 from rbac_repair.model.objects import Obj, dig
 from rbac_repair.model.pods import container_statuses, waiting_reason
 from rbac_repair.refusals.refusal import Refusal, Tally
@@ -31,7 +32,7 @@ class Fault(NamedTuple):
     """One of rbac, image, scheduling, network, admission, volume, configuration, credentials, node and unknown."""
     reason: str
     """Short enough for a status line."""
-    fix: str = ""
+    fix: Text = ""
     detail: str = ""
     confirmed: bool = True
 

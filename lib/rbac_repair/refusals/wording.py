@@ -7,12 +7,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.command import Text, joined, suggest
 from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.denial import in_doubt
 from rbac_repair.rbac.distributions import API_SERVER, KUBEADM_ADMIN, KUBEADM_ADMINS
 from rbac_repair.rbac.streaming import second_check
@@ -36,35 +36,31 @@ def finding_of(refusal: Refusal, count: int = 1) -> Finding:
     kind, request = KINDS[refusal.kind], refusal.request
     stated = {key: value for key, value in refusal.facts if value}
     facts = defaultdict(str, UNSTATED | stated)
-    sentences = [refused(refusal), kind.cause.format_map(facts)]
+    said = [refused(refusal), kind.cause.format_map(facts)]
     details: dict[str, Any] = {"count": count, **stated}
-    fix, grant_is_fix = kind.fix.format_map(facts), kind.grant_is_fix
+    fix = kind.fix.format_map(facts) if isinstance(kind.fix, str) else kind.fix
+    grant_is_fix = kind.grant_is_fix
 
     if refusal.lacking:
         details["lacking"] = list(map(str, refusal.lacking))
-        sentences.append(f"It lacks {first_few(refusal.lacking, 8)}.")
+        said.append(f"It lacks {first_few(refusal.lacking, 8)}.")
     if count > 1:
-        sentences.append(f"Seen {count} times.")
+        said.append(f"Seen {count} times.")
     if "cloud" in stated:
-        fix += f" {stated['cloud']} could allow it too."
+        fix = joined(fix, f"{stated['cloud']} could allow it too.")
     if request and kind.grant_is_fix:
         if not request.verb and refusal.whole:
             fix, grant_is_fix = "No rule can match this HTTP method. Correct the client.", False
         elif Subject.of_user(request.user).is_node and refusal.kind != "node-namespaces":
             grant_is_fix = False
         elif request.user == KUBEADM_ADMIN and refusal.kind == "permission":
-            fix += _KUBEADM
+            fix = joined(fix, _KUBEADM.strip())
         elif in_doubt(request.user):
             fix = _QUOTED_NAME
         elif not refusal.whole and kind.code != Codes.MISSING_ROLE and refusal.kind != "signer":
             fix = _PASTE_MORE
-    finding = Finding(kind.code, "error", joined(*sentences), fix, "predicted", grant_is_fix, request, details)
+    finding = Finding(kind.code, "error", sentences(*said), fix, "predicted", grant_is_fix, request, details)
     return _with_hops(finding, refusal, request) if request else finding
-
-
-def command_last(*texts: str) -> str:
-    """The texts joined, with one that ends in a command at the end, where no sentence runs into it."""
-    return joined(*sorted(texts, key=lambda text: not text.endswith(".")))
 
 
 def needs_of(refusal: Refusal, version: str = "") -> list[Need]:
@@ -105,15 +101,19 @@ def _with_hops(finding: Finding, refusal: Refusal, request: Request) -> Finding:
     if meant := corrected_request(refusal):
         onward = kubelet_request(meant, refusal.fact("correct_path"))
         also = f", and the API server's own kubelet client will need {Permission.of(onward)}" if onward else ""
-        fix = joined(finding.fix, f"Then {meant.user or 'the client'} will need {Permission.of(meant)}{also}.")
+        fix = joined(finding.advice, f"Then {meant.user or 'the client'} will need {Permission.of(meant)}{also}.")
         hops = [{**asdict(hop), "groups": list(hop.groups)} for hop in (meant, onward) if hop]
-        return replace(finding, fix=joined(fix, _beyond_admin(onward)), details={**finding.details, "will_need": hops})
+        return replace(
+            finding, advice=joined(fix, _beyond_admin(onward)), details={**finding.details, "will_need": hops}
+        )
     if finding.grant_is_fix and (onward := kubelet_request(request)):
         needed = f"{onward.verb} nodes/proxy"
         if request.resource == "nodes":
             needed += " (for those paths, nodes/stats, nodes/metrics, nodes/log or nodes/checkpoint)"
         hop = f"The API server refused, which is the first hop. At the second, its own kubelet client needs {needed}."
-        return replace(finding, message=joined(finding.message, hop), details={**finding.details, "hop": "api-server"})
+        return replace(
+            finding, message=sentences(finding.message, hop), details={**finding.details, "hop": "api-server"}
+        )
     return finding
 
 
@@ -128,16 +128,16 @@ def _second_hop(finding: Finding, refusal: Refusal, request: Request) -> Finding
         )
     others = refusal.fact("subresources").split()[1:]
     choice = f"{first_few(f'nodes/{each}' for each in others)} would do as well." if others else ""
-    repair = ""
+    repair: Text = ""
     if request.subresource != "checkpoint" and API_SERVER.search(request.user):
         repair = suggest(
             "If that user is the API server's, this binds system:kubelet-api-admin: {}",
             "repair",
             kubelet_client_user=request.user,
         )
-    fix = joined(finding.fix, choice, _beyond_admin(request), repair)
+    fix = joined(finding.advice, choice, _beyond_admin(request), repair)
     return replace(
-        finding, message=joined(finding.message, hop), fix=fix, details={**finding.details, "hop": "kubelet"}
+        finding, message=sentences(finding.message, hop), advice=fix, details={**finding.details, "hop": "kubelet"}
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined, kubectl
+from rbac_repair.model.command import Text, joined, kubectl
 from rbac_repair.model.objects import Ref, role_of, subjects_of
 from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.plan import Plan, Write
@@ -57,7 +57,7 @@ def unproven_nodes(policy: Policy, kubelets: Kubelets, later: Sequence[Write]) -
             f"Nodes stay bound to system:node, because {plural(len(down), 'node is', 'nodes are')} not renewing a"
             f" Lease, so nothing shows that the kubelet works without that role: {', '.join(down)}."
         )
-        fix = joined(
+        fix: Text = joined(
             "Start each kubelet, then run this again.",
             kubectl("If they are gone for good, first run: {}", "delete", "node", *down),
         )

@@ -9,6 +9,7 @@ from rbac_repair.components.gaps import ComponentNeed, gaps_in
 from rbac_repair.components.installation import Installation
 from rbac_repair.components.node_role import plan_marking
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text
 from rbac_repair.model.mode import ObservedMode
 from rbac_repair.model.objects import Ref, subjects_of
 from rbac_repair.model.plan import Plan, Write
@@ -180,5 +181,5 @@ class Reset:
         return "" if self.mode.node else "the API server is not seen to run the Node authorizer"
 
 
-def _stays_bound(cause: str, fix: str) -> Finding:
+def _stays_bound(cause: str, fix: Text) -> Finding:
     return Finding(Codes.WORKAROUND_KEPT, "error", f"Nodes stay bound to system:node, because {cause}.", fix)

@@ -12,7 +12,7 @@ from rbac_repair.cluster.reviews import who_am_i
 from rbac_repair.files.disk import PathLike
 from rbac_repair.files.signals import interruptible
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import Text, suggest
 from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import AdmissionError, ConflictError, InputError
 from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref
@@ -83,7 +83,7 @@ def undo(
         *removal_refusals(seen.policy, plan.writes, seen.mode, who_am_i(cluster)),
     ]
     withdrawal = plan_withdrawal(simulate(seen.policy, plan.writes), stored) if anchored else ()
-    left_out = [replace(each, fix=_step_past(name, secrets, anchors)) for each in plan.findings]
+    left_out = [replace(each, advice=_step_past(name, secrets, anchors)) for each in plan.findings]
 
     def write() -> Report:
         writer, failures = Writer(cluster, progress=progress), list[Finding]()
@@ -103,7 +103,7 @@ def undo(
     return gate.carry_out(shown, write, dry_run=dry_run, confirm=confirm, left_out=left_out)
 
 
-def to_revert(after: Observation, writes: Sequence[Write], backup: str) -> str:
+def to_revert(after: Observation, writes: Sequence[Write], backup: str) -> Text:
     """The command that makes these writes from the backup. It overrides only the stops that they meet today."""
     stops = [*_stops(after, writes, trusted=True), *admin_lock_outs(after.policy, simulate(after.policy, writes))]
     despite = ",".join(dict.fromkeys(each.code for each in stops))
@@ -127,7 +127,7 @@ def _last(secrets: list[Obj], anchors: Mapping[str, Obj], policy: Policy) -> Obj
     return secrets[-1]
 
 
-def _step_past(name: str, secrets: list[Obj], anchors: Mapping[str, Obj]) -> str:
+def _step_past(name: str, secrets: list[Obj], anchors: Mapping[str, Obj]) -> Text:
     names = (Ref.of(each).name for each in secrets if can_be_undone(each, anchors.get(Ref.of(each).name)))
     earlier = [each for each in names if number_of(each) < number_of(name)]
     return suggest("For the run before this one: {}", "undo", backup=earlier[-1], dry_run=True) if earlier else ""

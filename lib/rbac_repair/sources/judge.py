@@ -120,7 +120,10 @@ class Judge:
         if not predicted or self.evidence == "predicted":
             return {}
         # A wrong "allowed by now" is the worse mistake.
-        ordered, first = sorted(predicted, key=lambda each: not predicted[each]), max(sample or SAMPLE, sum(predicted.values()))
+        ordered, first = (
+            sorted(predicted, key=lambda each: not predicted[each]),
+            max(sample or SAMPLE, sum(predicted.values())),
+        )
         answers = self._ask_each(ordered[:first])
         differs = any(allowed != predicted[request] for request, allowed in answers.items())
         return answers | self._ask_each(ordered[first:] if differs else [])

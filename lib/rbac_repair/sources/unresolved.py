@@ -34,7 +34,7 @@ def unresolved(judge: Judge, asker: Request | None = None) -> Iterator[Finding]:
     """
     unclear = unclear_input(judge.source)
     if unclear and asker:
-        raise InputError(joined(unclear[0].message, unclear[0].fix))
+        raise InputError(joined(unclear[0].message, unclear[0].advice))
     yield from unclear
     if not is_plain(judge):
         return

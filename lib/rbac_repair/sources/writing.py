@@ -15,7 +15,7 @@ from rbac_repair.cluster.transport import CALL_SECONDS
 from rbac_repair.cluster.writer import perform
 from rbac_repair.files.signals import guarded, interruptible, uninterrupted
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import joined
+from rbac_repair.model.command import Text, joined
 from rbac_repair.model.errors import AdmissionError, ClusterError, ConflictError
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.plan import Plan, Write, net_writes
@@ -49,7 +49,7 @@ class RollBack:
 
     steps: Callable[[Writer], object]
     """Should go by what the cluster holds, since a write whose reply was lost is not in `done`."""
-    otherwise: str
+    otherwise: Text
     """What may be left if the steps fail, and the command that mends it."""
     seconds: float = _ROLL_BACK_SECONDS
 
@@ -132,7 +132,7 @@ def converge(attempt: Callable[[], T]) -> T:
 
 
 def admission_finding(error: AdmissionError) -> Finding:
-    return Finding(Codes.ADMISSION, "error", error.message, evidence="confirmed")
+    return Finding(Codes.ADMISSION, "error", str(error), evidence="confirmed")
 
 
 def await_verdicts(cluster: Cluster, requests: Iterable[Request]) -> list[Request]:

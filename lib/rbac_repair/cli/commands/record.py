@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -19,7 +20,6 @@ from rbac_repair.cli.options import (
     yes_option,
 )
 from rbac_repair.cli.spelling import as_typed
-from rbac_repair.model.command import spelled
 from rbac_repair.output.formats import OBJECT_FORMATS
 
 _FOR_A_PROGRAM = {"run_as": "--as", "subject": "--subject"}
@@ -74,15 +74,15 @@ def command(
             from rbac_repair.recorder.record import record
 
             report, code = record(cluster, program, to_stderr=output != "text", **given(options))
+            report = replace(report, cluster=cluster.name)
         else:
             from rbac_repair.recorder.record_pods import record_pods
 
-            report, code = record_pods(cluster, namespace, confirm=asking(yes), progress=_tell, **given(options)), 0
+            report, code = (
+                record_pods(cluster, namespace, confirm=asking(yes), progress=say, spell=as_typed, **given(options)),
+                0,
+            )
     show(report, output)
     if output in OBJECT_FORMATS:
         say(report.summary)
     click.get_current_context().exit(code or int(not report.ok))
-
-
-def _tell(line: str) -> None:
-    say(spelled(line, as_typed))
