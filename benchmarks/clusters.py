@@ -7,9 +7,9 @@ import lab
 import rbac_repair
 from benchmarks import inputs
 from benchmarks.measure import TOOL, Run, growth, measure, verdict
-from rbac_repair.cluster.reading import read_policy
+from rbac_repair.diagnosis.observe import observe
+from rbac_repair.kube.reading import read_policy
 from rbac_repair.model.settings import Settings
-from rbac_repair.reconcile.observe import observe
 from scenes import RBAC, our_names
 
 TEAMS = 2000

@@ -3,8 +3,8 @@
 import json
 
 import rbac_repair
-from rbac_repair.grants.filing import file_asks
-from rbac_repair.grants.request_record import Ask
+from rbac_repair.changes.requests.filing import file_asks
+from rbac_repair.changes.requests.pure.record import Ask
 from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.subject import Subject
 from scenes import RBAC, role, run

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta, timezone
 
 import yaml
 
-from rbac_repair.auditlog.reader import LogReader
-from rbac_repair.auditlog.tally import Selection
-from rbac_repair.rbac.urls import request_of_url
+from rbac_repair.rbac.evaluation.urls import request_of_url
+from rbac_repair.usage.pure.tally import Selection
+from rbac_repair.usage.reader import LogReader
 
 DECISION = "authorization.k8s.io/decision"
 APP = "system:serviceaccount:web:app"

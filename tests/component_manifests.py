@@ -4,7 +4,7 @@ import copy
 import re
 from functools import cache
 
-from rbac_repair.files.documents import parse_documents
+from rbac_repair.files.pure.documents import parse_documents
 from rbac_repair.model.objects import RBAC_API, RBAC_KINDS
 
 TRUSTED = "kube-system,kube-flannel"

@@ -5,7 +5,7 @@ from rbac_repair.model.objects import Ref, make_binding
 from rbac_repair.model.permission import Permission, expand, minimal
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.subject import Subject
-from rbac_repair.rbac.policy import Policy
+from rbac_repair.rbac.evaluation.policy import Policy
 
 ETCD = {"ETCD_ENDPOINTS": "https://etcd.example:2379"}
 KDD = {"DATASTORE_TYPE": "kubernetes"}

@@ -1,11 +1,11 @@
 """Roles, bindings and snapshots in a line each."""
 
+from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.model.mode import ObservedMode
 from rbac_repair.model.objects import Ref, make_binding
 from rbac_repair.model.subject import Subject
-from rbac_repair.rbac.aggregation import aggregated
-from rbac_repair.rbac.snapshot import Snapshot, accounts_among
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.evaluation.aggregation import aggregated
+from rbac_repair.rbac.snapshots.snapshot import Snapshot, accounts_among
 
 DEFAULTS = aggregated(recorded_defaults("1.34").policy)
 ENFORCED = ObservedMode(name="RBAC,Node", source="probes", rbac_loaded=True, refuses=True, node=True)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import msgspec
 import ops
 
-from rbac_repair.grants.need import PermissionAnswer, PermissionNeed, digest_of, read_answer
-from rbac_repair.grants.requester import Requester
+from rbac_repair.changes.grants.pure.requester import Requester
+from rbac_repair.features.grants.pure.need import PermissionAnswer, PermissionNeed, digest_of, read_answer
 from rbac_repair.model.errors import InputError
 
 if TYPE_CHECKING:
+    from rbac_repair.access.live import Cluster
     from rbac_repair.model.report import Report
-    from rbac_repair.sources.live import Cluster
 
 __all__ = ["AnswerChangedEvent", "PermissionAnswer", "PermissionNeed", "PermissionsProvider", "PermissionsRequirer"]
 
@@ -105,7 +105,7 @@ class PermissionsProvider(ops.Object):
 
     def serve(self, cluster: Cluster) -> Report:
         """On the leader: file and answer each need, and revoke what no relation asks for any more."""
-        from rbac_repair.grants.answering import answer_needs
+        from rbac_repair.features.grants.answering import answer_needs
 
         relations = {
             Requester(each.app.name, self._name, each.id): each for each in self.model.relations[self._endpoint]
@@ -119,7 +119,7 @@ class PermissionsProvider(ops.Object):
 
     def revoke_all(self, cluster: Cluster) -> Report:
         """For the last unit of an application that is being removed, and with it all its relations."""
-        from rbac_repair.grants.answering import answer_needs
+        from rbac_repair.features.grants.answering import answer_needs
 
         return answer_needs(cluster, self._name, {}, complete=True)[0]
 

@@ -15,7 +15,7 @@ from connection import model_proxies
 from lab.juju_client import ClientError, parse_run
 from rbac_repair import Command
 from rbac_repair.cli import cli
-from rbac_repair.cluster.transport import _proxy_for
+from rbac_repair.kube.transport import _proxy_for
 from rbac_repair.model.endpoint import Endpoint
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import pytest
 from ops import testing
 
 from rbac_repair import Report
-from rbac_repair.grants import answering
-from rbac_repair.grants.need import digest_of
+from rbac_repair.features.grants import answering
+from rbac_repair.features.grants.pure.need import digest_of
 from rbac_repair.relation import (
     AnswerChangedEvent,
     PermissionAnswer,

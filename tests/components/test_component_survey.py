@@ -21,8 +21,8 @@ from component_workloads import (
     warnings_of,
     workload,
 )
-from rbac_repair.components.render import render
 from rbac_repair.components.survey import configmaps_used
+from rbac_repair.features.install.render import render
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Ref, is_ours
 from rbac_repair.model.settings import Settings

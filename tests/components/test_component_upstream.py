@@ -4,14 +4,14 @@ import pytest
 
 from component_manifests import CHARM_RELEASES, TRUSTED, manifest, names_in, retagged, workloads_in
 from component_workloads import NODES, access, account
-from rbac_repair.components.gaps import component_needs, gaps_in
-from rbac_repair.components.render import render
+from rbac_repair.components.pure.gaps import component_needs, gaps_in
 from rbac_repair.components.survey import survey
+from rbac_repair.features.install.render import render
 from rbac_repair.files.recorded import recorded_table
 from rbac_repair.model.permission import Permission, minimal, uncovered
 from rbac_repair.model.settings import Settings
-from rbac_repair.rbac.defaults import defaults_for
-from rbac_repair.reconcile.repair_plan import plan_repair
+from rbac_repair.proposals.component_roles import plan_repair
+from rbac_repair.rbac.evaluation.default_roles import defaults_for
 
 CONTROLLER = account("calico-kube-controllers")
 GET_NAMESPACES = {Permission("get", "", "namespaces")}

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from installing import FIXTURES, command
 from rbac_repair import InputError
 from rbac_repair.files.disk import MAX_FILE_BYTES
-from rbac_repair.files.documents import parse_documents
 from rbac_repair.files.loading import documents_of, read_documents
+from rbac_repair.files.pure.documents import parse_documents
 from rbac_repair.output.manifests import to_yaml
 
 SHOP = (FIXTURES / "shop.yaml").read_text() + "# café\n"

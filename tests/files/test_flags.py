@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from lab.pki import Authority
 from rbac_repair import InputError
-from rbac_repair.files.flags import parse_flags
-from rbac_repair.files.kubeconfig import Source, choose_endpoint
+from rbac_repair.access.server_flags import read_flags
 from rbac_repair.files.machine import own_flags_file
-from rbac_repair.sources.server_flags import read_flags
+from rbac_repair.files.pure.flags import parse_flags
+from rbac_repair.files.pure.kubeconfig import Source, choose_endpoint
 
 FLAGS = ["--authorization-mode=Node,RBAC", "--audit-log-path=/var/log/k8s audit.log"]
 POD = {"kind": "Pod", "spec": {"containers": [{"name": "kube-apiserver", "command": ["kube-apiserver", *FLAGS]}]}}

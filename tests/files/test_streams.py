@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbac_repair import InputError
-from rbac_repair.files import compression
-from rbac_repair.files.compression import DamagedError
+from rbac_repair.files.pure import compression
+from rbac_repair.files.pure.compression import DamagedError
 from rbac_repair.files.streams import read_chunks
 
 ENCODINGS = [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")]

@@ -14,8 +14,8 @@ import rbac_repair
 from access_scenes import APP, GRANT, LONG_AGO, READER, ask, file, grant_objects, namespace, pending
 from lab import faults
 from lab.juju import CHECKOUT
-from rbac_repair.grants import issuing
-from rbac_repair.sources import writing
+from rbac_repair.changes import writer as writing
+from rbac_repair.features.grants import issuing
 from scenes import binding, codes, command, run, user
 from timer_scenes import UPKEEP, run_timer
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rbac_repair import InputError
-from rbac_repair.grants.expiry import grant_findings, has_expired
-from rbac_repair.grants.grant_record import ANNOTATION, GrantRecord, parse_ttl, read_grant, recorded
+from rbac_repair.changes.grants.pure.expiry import grant_findings, has_expired
+from rbac_repair.changes.grants.pure.record import ANNOTATION, GrantRecord, parse_ttl, read_grant, recorded
 from rbac_repair.model.stored import clipped
 from stored_fuzz import mangled, stored_fixture
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from access_scenes import APP, ask
 from rbac_repair import InputError, Policy
-from rbac_repair.grants import queue
-from rbac_repair.grants.queue import Queue, new_requests, repeated, why_not_filed
-from rbac_repair.grants.request_record import KEY, is_grantable, read_request, request_id
+from rbac_repair.changes.requests.pure import queue
+from rbac_repair.changes.requests.pure.queue import Queue, new_requests, repeated, why_not_filed
+from rbac_repair.changes.requests.pure.record import KEY, is_grantable, read_request, request_id
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.stored import now
 from rbac_repair.model.subject import Subject

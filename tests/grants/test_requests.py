@@ -23,10 +23,10 @@ from access_scenes import (
 )
 from lab import faults
 from rbac_repair import InputError
-from rbac_repair.grants.collect import collect_requests
-from rbac_repair.grants.filing import clear_settled_requests, file_asks
-from rbac_repair.grants.queue import PER_SUBJECT
-from rbac_repair.grants.request_record import PermissionRequest
+from rbac_repair.changes.requests.filing import clear_settled_requests, file_asks
+from rbac_repair.changes.requests.pure.queue import PER_SUBJECT
+from rbac_repair.changes.requests.pure.record import PermissionRequest
+from rbac_repair.features.grants.collect import collect_requests
 from rbac_repair.model.stored import now
 from rbac_repair.model.subject import Subject
 from scenes import binding, codes, command, role, run, user

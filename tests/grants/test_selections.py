@@ -13,7 +13,7 @@ import rbac_repair
 from access_scenes import APP, ask, denial_line, file, grant_objects, namespace, pending, stored_requests
 from lab.juju_client import parse_run
 from rbac_repair import Finding, InputError, Report
-from rbac_repair.grants.queue import PER_TENANT
+from rbac_repair.changes.requests.pure.queue import PER_TENANT
 from scenes import binding, codes, command, role, run, user
 
 SCHEMAS = yaml.safe_load((Path(__file__).parents[2] / "actions.yaml").read_text())

@@ -9,7 +9,7 @@ from rbac_repair.model.mode import parse_mode, wanted_mode
 from rbac_repair.model.permission import Permission, expand, minimal, to_rules, uncovered
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.user_input import parse_duration, parse_list
-from rbac_repair.rbac.policy import rule_allows
+from rbac_repair.rbac.evaluation.policy import rule_allows
 
 VERBS, GROUPS, NAMES = ["get", "list", "*"], ["", "apps", "*"], ["", "a", "b"]
 RESOURCES = ["pods", "pods/log", "pods/*", "*/log", "jobs", "*"]

@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 import rbac_repair
 from audit_samples import allowed, write_log
 from path_scenes import holder, rule
-from rbac_repair.rbac.inventory import Origin
-from rbac_repair.rbac.snapshot import snapshot_of_dump
+from rbac_repair.rbac.snapshots.inventory import Origin
+from rbac_repair.rbac.snapshots.snapshot import snapshot_of_dump
 
 HOSTILE = '</script><img src="x" onerror=alert(1)>{{ 7 * 7 }}'
 

@@ -17,13 +17,13 @@ import lab
 import results
 import status
 from rbac_repair import Finding, Report, Request, check, format_report, group_by_cause, reset_roles
+from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.cli import cli
 from rbac_repair.cli.overview import EXAMPLES
 from rbac_repair.model.report import Cause, Change
 from rbac_repair.model.words import first_clauses
-from rbac_repair.rbac.effects import effect_rows
-from rbac_repair.rbac.node import NodeAuthorizer
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.evaluation.effects import effect_rows
+from rbac_repair.rbac.evaluation.node_authorizer import NodeAuthorizer
 from scenes import ALL_NODES, binding, command, group_workaround, role, run, user
 
 REFUSAL = 'pods is forbidden: User "jo" cannot list resource "pods" in API group "" in the namespace "web"'

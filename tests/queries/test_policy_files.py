@@ -6,7 +6,7 @@ import yaml
 from click.testing import CliRunner
 
 from rbac_repair.cli import cli
-from rbac_repair.rbac.snapshot import snapshot_of_dump
+from rbac_repair.rbac.snapshots.snapshot import snapshot_of_dump
 from scenes import binding, role, user
 
 EVERYTHING = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}

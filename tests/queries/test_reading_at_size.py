@@ -3,7 +3,7 @@
 import json
 
 from rbac_repair import Policy, connect
-from rbac_repair.cluster.reading import read_policy
+from rbac_repair.kube.reading import read_policy
 from scenes import NAMESPACES, role
 
 

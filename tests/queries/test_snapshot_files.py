@@ -12,8 +12,8 @@ from audit_samples import allowed, write_log
 from component_manifests import TRUSTED, manifest, names_in, workloads_in
 from component_workloads import calico_node, configmap, container, coredns, look, workload
 from rbac_repair import InputError, load_snapshot
+from rbac_repair.features.queries.pure.redaction import redacted_workloads
 from rbac_repair.model.stored import moment_text, now
-from rbac_repair.queries.redaction import redacted_workloads
 from scenes import NAMESPACES, binding, role, run, user
 
 FIRST_FORMAT = Path(__file__).parents[1] / "fixtures/formats/snapshot-v1.json"

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import lab
 from rbac_repair import InputError, Policy, Request
+from rbac_repair.access.recorded_tables import recorded_defaults
+from rbac_repair.changes.backups.pure import record as backup
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, make_role
 from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.plan import Write
-from rbac_repair.rbac.defaults import after_start
-from rbac_repair.reset import backup_record as backup
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.evaluation.default_roles import after_start
 
 
 def permissions(version):

@@ -11,13 +11,13 @@ import lab
 import rbac_repair
 from lab.faults import tls_of
 from rbac_repair import Policy, Request
-from rbac_repair.cluster.reading import read_node_links, read_policy
+from rbac_repair.access.recorded_tables import recorded_defaults
+from rbac_repair.kube.reading import read_node_links, read_policy
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.permission import expand
-from rbac_repair.rbac.aggregation import aggregated
-from rbac_repair.rbac.node import NodeAuthorizer
-from rbac_repair.rbac.node_graph import Link
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.evaluation.aggregation import aggregated
+from rbac_repair.rbac.evaluation.node_authorizer import NodeAuthorizer
+from rbac_repair.rbac.evaluation.node_graph import Link
 
 RBAC = "rbac.authorization.k8s.io"
 NAMESPACES = ["default", "kube-public"]

@@ -3,9 +3,9 @@
 import pytest
 
 from rbac_repair import Request
-from rbac_repair.rbac.node import NodeAuthorizer
-from rbac_repair.rbac.node_graph import Link, attachment_links, pod_links, volume_links
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.access.recorded_tables import recorded_defaults
+from rbac_repair.rbac.evaluation.node_authorizer import NodeAuthorizer
+from rbac_repair.rbac.evaluation.node_graph import Link, attachment_links, pod_links, volume_links
 
 KUBELET = {"user": "system:node:n1", "groups": ("system:nodes",)}
 

@@ -2,9 +2,9 @@ import pytest
 
 import lab
 import rbac_repair
+from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.model.mode import ObservedMode
-from rbac_repair.rbac.snapshot import Snapshot
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.snapshots.snapshot import Snapshot
 from scenes import access, codes, others_objects, run
 
 

@@ -5,11 +5,11 @@ import yaml
 
 import lab
 import rbac_repair
+from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.model.mode import ObservedMode
 from rbac_repair.model.objects import Ref
-from rbac_repair.rbac.policy import Policy
-from rbac_repair.rbac.snapshot import Snapshot
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.rbac.snapshots.snapshot import Snapshot
 from scenes import ALL_NODES, COREDNS, binding, codes, role
 
 DEFAULTS = recorded_defaults("1.34").policy

@@ -7,7 +7,7 @@ import yaml
 import lab
 import rbac_repair
 from rbac_repair.model.permission import Permission
-from rbac_repair.rbac.urls import request_of_url
+from rbac_repair.rbac.evaluation.urls import request_of_url
 from scenes import RBAC, binding, codes, command, install_kube_system, role, run, user
 
 APP = "system:serviceaccount:default:app"

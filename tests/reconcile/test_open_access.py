@@ -4,10 +4,10 @@ import json
 
 import rbac_repair
 from component_workloads import account, container, workload
+from rbac_repair.access.recorded_tables import recorded_defaults
+from rbac_repair.diagnosis.pure.open_access import open_access_findings
 from rbac_repair.files.recorded import recorded_table
-from rbac_repair.rbac.open_access import ACCEPTED, open_access
-from rbac_repair.reconcile.open_findings import open_access_findings
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.risks.open_access import ACCEPTED, open_access
 from scenes import ALL_NODES, COREDNS, binding, codes, delete, install_kube_system, run, user
 
 ACCOUNTS = {"kind": "Group", "name": "system:serviceaccounts"}

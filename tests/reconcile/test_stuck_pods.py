@@ -4,8 +4,8 @@ import pytest
 
 import lab
 import rbac_repair
-from rbac_repair.cluster.webhooks import read_webhooks
-from rbac_repair.reconcile.pods import MOST_INSPECTED
+from rbac_repair.diagnosis.stuck_pods import MOST_INSPECTED
+from rbac_repair.kube.webhooks import read_webhooks
 
 PODS = "/api/v1/namespaces/kube-system/pods"
 SERVICE = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "dead"}, "spec": {"ports": [{"port": 443}]}}

@@ -8,7 +8,7 @@ import component_workloads as workloads
 import lab
 from lab import faults
 from rbac_repair import InputError, check, repair, reset_roles, undo, uninstall
-from rbac_repair.cluster import probes
+from rbac_repair.kube import probes
 from scenes import (
     ALL_NODES,
     CONTROLLER,

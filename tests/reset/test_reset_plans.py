@@ -6,20 +6,20 @@ import pytest
 
 from component_workloads import controller, coredns, look
 from rbac_repair import Request
-from rbac_repair.components.gaps import component_needs
+from rbac_repair.access.recorded_tables import recorded_defaults
+from rbac_repair.changes.backups.pure.record import Backup
+from rbac_repair.changes.backups.pure.undo_plan import plan_undo, unsafe_access
+from rbac_repair.components.pure.gaps import component_needs
+from rbac_repair.diagnosis.pure.stale import plan_prune
+from rbac_repair.features.reset.pure.kubelets import Kubelets
+from rbac_repair.features.reset.pure.reset_plan import Reset
 from rbac_repair.model.mode import ObservedMode
 from rbac_repair.model.objects import Ref, make_binding, make_role, subjects_of
 from rbac_repair.model.permission import Permission, expand
 from rbac_repair.model.plan import Write, net_writes
 from rbac_repair.model.subject import ALL_NODES, Identity, Subject
-from rbac_repair.rbac.effects import simulate
-from rbac_repair.rbac.restore import plan_restore
-from rbac_repair.reconcile.stale import plan_prune
-from rbac_repair.reset.backup_record import Backup
-from rbac_repair.reset.kubelets import Kubelets
-from rbac_repair.reset.reset_plan import Reset
-from rbac_repair.reset.undo_plan import plan_undo, unsafe_access
-from rbac_repair.sources.recorded import recorded_defaults
+from rbac_repair.rbac.defaults.damage import plan_restore
+from rbac_repair.rbac.evaluation.effects import simulate
 
 DEFAULTS = recorded_defaults("1.34")
 PRISTINE = DEFAULTS.policy

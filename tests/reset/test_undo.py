@@ -9,7 +9,7 @@ import pytest
 
 from lab import faults
 from rbac_repair import ClusterError, InputError, reset_roles, undo
-from rbac_repair.reset.backup_record import fingerprint
+from rbac_repair.changes.backups.pure.record import fingerprint
 from scenes import (
     NAMESPACES,
     RBAC,

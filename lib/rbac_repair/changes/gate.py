@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import command_last, suggest
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import quoted
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import closest, did_you_mean

@@ -16,8 +16,8 @@ import click
 from rbac_repair.cli import commands
 from rbac_repair.cli.overview import EXAMPLES, GROUPS
 from rbac_repair.cli.spelling import as_typed
-from rbac_repair.model.echo import HIDDEN, may_be_content
 from rbac_repair.model.errors import Error, InputError
+from rbac_repair.model.redaction import HIDDEN, may_be_content
 from rbac_repair.output.formats import format_report
 from rbac_repair.output.safe import printable
 

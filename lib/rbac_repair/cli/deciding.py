@@ -42,8 +42,8 @@ def decide(
 
 def finish_guarded(job: Callable[[], Report], output: str) -> NoReturn:
     """Run the job and exit with its report. After a signal, that says which changes stay."""
+    from rbac_repair.changes.writer import Interrupted
     from rbac_repair.files.signals import interruptible, uninterrupted
-    from rbac_repair.sources.writing import Interrupted
 
     with interruptible():
         try:

@@ -12,10 +12,10 @@ from rbac_repair.cli.console import show
 from rbac_repair.model.errors import ClusterError
 
 if TYPE_CHECKING:
-    from rbac_repair.grants.request_record import Ask
+    from rbac_repair.access.live import Cluster
+    from rbac_repair.access.source import Source
+    from rbac_repair.changes.requests.pure.record import Ask
     from rbac_repair.model.report import Report
-    from rbac_repair.sources.live import Cluster
-    from rbac_repair.sources.source import Source
 
 file_requests_option = click.option(
     "--file-requests", is_flag=True, help="File what is refused as requests for an admin to approve."
@@ -37,14 +37,14 @@ def filed(
     bundle: bool = False,
     exact: bool = False,
 ) -> Report:
-    from rbac_repair.grants.filing import file_asks
+    from rbac_repair.changes.requests.filing import file_asks
 
     return after_filing(source, report, partial(file_asks, asks=asks, bundle=bundle, exact=exact), output)
 
 
 def after_filing(source: Source | None, report: Report, file: Callable[[Cluster], Report], output: str) -> Report:
     """The report with the outcome of filing. If that fails, the report is shown all the same."""
-    from rbac_repair.sources.live import Cluster
+    from rbac_repair.access.live import Cluster
 
     assert isinstance(source, Cluster), "require_cluster comes first"
     try:

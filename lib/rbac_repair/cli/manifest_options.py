@@ -9,7 +9,7 @@ import click
 from rbac_repair.cli.options import files_option, together
 
 if TYPE_CHECKING:
-    from rbac_repair.files.documents import Document
+    from rbac_repair.files.pure.documents import Document
 
 
 def _joined(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> str | None:

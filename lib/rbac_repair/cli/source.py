@@ -12,7 +12,7 @@ import rbac_repair
 from rbac_repair.cli.options import cluster_options, together
 
 if TYPE_CHECKING:
-    from rbac_repair.sources.source import Source
+    from rbac_repair.access.source import Source
 
 source_options = together(
     cluster_options,

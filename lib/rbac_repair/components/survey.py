@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rbac_repair.components.installation import Survey
-from rbac_repair.components.installations import installations_of
-from rbac_repair.components.recognition import configmaps_used, recognise
-from rbac_repair.components.rendering import check_syntax
-from rbac_repair.components.template_file import parse_component
+from rbac_repair.components.pure.installation import Survey
+from rbac_repair.components.pure.installations import installations_of
+from rbac_repair.components.pure.recognition import configmaps_used, recognise
+from rbac_repair.components.pure.rendering import check_syntax
+from rbac_repair.components.pure.template_file import parse_component
 from rbac_repair.components.templates import built_in_templates, template_files
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Obj
 from rbac_repair.model.settings import Settings
-from rbac_repair.rbac.policy import Policy
+from rbac_repair.rbac.evaluation.policy import Policy
 
 __all__ = ["configmaps_used", "survey"]
 

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import quoted
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _STDERR = 2

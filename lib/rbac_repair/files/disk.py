@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from rbac_repair.files.compression import unpacked
-from rbac_repair.model.echo import HIDDEN, may_be_content
+from rbac_repair.files.pure.compression import unpacked
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import HIDDEN, may_be_content
 
 PathLike = str | os.PathLike[str]
 

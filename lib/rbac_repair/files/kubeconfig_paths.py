@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rbac_repair.files.disk import PathLike, display_name, read_text
 from rbac_repair.model.command import joined, suggest
-from rbac_repair.model.echo import HIDDEN
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import HIDDEN
 
 _POD_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

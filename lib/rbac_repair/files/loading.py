@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rbac_repair.files.disk import PathLike, display_name, manifest_files, read_text
-from rbac_repair.files.documents import Document, documents_in, parse_documents
-from rbac_repair.files.helm_output import is_rendered
+from rbac_repair.files.pure.documents import Document, documents_in, parse_documents
+from rbac_repair.files.pure.helm_output import is_rendered
 from rbac_repair.model.errors import InputError
 
 Manifest = str | os.PathLike[str] | Mapping[str, Any] | Document

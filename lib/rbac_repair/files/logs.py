@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rbac_repair.files.compression import CHUNK_BYTES, GZIP_MAGIC
 from rbac_repair.files.disk import STDIN, PathLike, encoding_of, expanded, open_binary
+from rbac_repair.files.pure.compression import CHUNK_BYTES, GZIP_MAGIC
 from rbac_repair.files.streams import plain_line_ends
 
 Span = tuple[int, int]

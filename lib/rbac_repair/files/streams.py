@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 from collections.abc import Generator, Iterable, Iterator
 
-from rbac_repair.files.compression import DamagedError, peeked, unpacked
 from rbac_repair.files.disk import PathLike, display_name, encoding_of, open_binary
+from rbac_repair.files.pure.compression import DamagedError, peeked, unpacked
 
 
 def read_chunks(path: PathLike) -> Generator[bytes, None, None]:

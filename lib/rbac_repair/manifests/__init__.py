@@ -1,1 +1,1 @@
-"""What it takes to install manifests."""
+"""What kubectl, Helm and the API server demand of whoever installs a manifest."""

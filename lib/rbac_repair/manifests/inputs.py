@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from rbac_repair.files.documents import Document
 from rbac_repair.files.loading import Allowance, Manifests, documents_of
-from rbac_repair.manifests.checks import check_document, group_of, is_rbac
-from rbac_repair.manifests.demands import Installation
-from rbac_repair.manifests.helm import Release
-from rbac_repair.manifests.items import Item, defined_resources, defined_twice, items_of
-from rbac_repair.manifests.method import Method
+from rbac_repair.files.pure.documents import Document
+from rbac_repair.manifests.pure.checks import check_document, group_of, is_rbac
+from rbac_repair.manifests.pure.demands import Installation
+from rbac_repair.manifests.pure.helm import Release
+from rbac_repair.manifests.pure.items import Item, defined_resources, defined_twice, items_of
+from rbac_repair.manifests.pure.method import Method
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text
 from rbac_repair.model.component import DNS_LABEL
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.kinds import Kinds
 from rbac_repair.model.objects import ROLE_KINDS, Obj, Ref
+from rbac_repair.model.redaction import quoted
 from rbac_repair.model.report import Finding
 
 MAX_OBJECTS = 20_000

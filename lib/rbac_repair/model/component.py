@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import quoted
 from rbac_repair.model.user_input import parse_list
 
 NETWORK_PLUGINS = ("calico", "canal", "cilium", "flannel", "kube-ovn", "multus", "tigera-secure-ee")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rbac_repair.model.echo import HIDDEN, may_be_content
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import HIDDEN, may_be_content
 from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.words import closest, did_you_mean
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -18,3 +19,12 @@ class Request:
     namespace: str = ""
     name: str = ""
     path: str = ""
+
+
+def in_order(requests: Iterable[Request]) -> list[Request]:
+    """Grouped by who makes them."""
+    return sorted(requests, key=lambda each: (each.user, each.namespace, each.path, *_target(each), each.groups))
+
+
+def _target(request: Request) -> tuple[str, ...]:
+    return request.group, request.resource, request.subresource, request.name, request.verb

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 from rbac_repair.model.component import BUILT_IN, DNS_LABEL, REPLACEABLE, Component
-from rbac_repair.model.echo import HIDDEN, may_be_content
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
 from rbac_repair.model.objects import HOME
+from rbac_repair.model.redaction import HIDDEN, may_be_content
 from rbac_repair.model.user_input import parse_list
 from rbac_repair.model.version import Version
 from rbac_repair.model.words import closest, did_you_mean

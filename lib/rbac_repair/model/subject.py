@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rbac_repair.model.component import DNS_LABEL
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import quoted
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
 ACCOUNT_PREFIX = "system:serviceaccount:"

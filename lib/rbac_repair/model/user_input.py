@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Iterable
 
-from rbac_repair.model.echo import quoted
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.redaction import quoted
 
 _UNITS = {
     spelling: seconds

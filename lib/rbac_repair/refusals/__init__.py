@@ -1,1 +1,1 @@
-"""Why something was refused, from whatever text people paste."""
+"""Finding refusals in text and saying what they mean, as pure functions."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from rbac_repair.auditlog.entry import Entry
-from rbac_repair.auditlog.formats import MARKS, entries_in
-from rbac_repair.auditlog.json_stream import Record, json_parts
-from rbac_repair.rbac.message_text import packed
+from rbac_repair.rbac.messages.cleaning import packed
 from rbac_repair.refusals.reasons import refusal_of
 from rbac_repair.refusals.refusal import Refusal
+from rbac_repair.usage.pure.entry import Entry
+from rbac_repair.usage.pure.formats import MARKS, entries_in
+from rbac_repair.usage.pure.json_stream import Record, json_parts
 
 _WITHOUT_MESSAGE = {"kubelet": "kubelet-403", "admission": "other-admission", "unclear": "bare-403"}
 
@@ -30,7 +30,7 @@ def _readings(record: Record) -> list[str | Refusal]:
 
 def _reading(entry: Entry) -> str | Refusal:
     """The event's refusal, or the message that is left to read."""
-    from rbac_repair.auditlog.event import event_of
+    from rbac_repair.usage.pure.event import event_of
 
     status = entry.response_status
     if status and status.code == 401:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-from rbac_repair.rbac.message_text import NOT_TEXT
+from rbac_repair.rbac.messages.cleaning import NOT_TEXT
 from rbac_repair.refusals.reasons import MISSING_ROLE
 
 

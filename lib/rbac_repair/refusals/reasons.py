@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import NODE_PREFIX, Subject
-from rbac_repair.rbac.message_text import Text
+from rbac_repair.rbac.messages.cleaning import Text
 from rbac_repair.refusals.refusal import Refusal
 
 MISSING_ROLE = r'(?:cluster)?roles?\.rbac\.authorization\.k8s\.io"+(?P<roles>[^"]{1,253})"+notfound'

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
-from rbac_repair.rbac.message_text import NOT_TEXT
+from rbac_repair.rbac.messages.cleaning import NOT_TEXT
 from rbac_repair.refusals.advice import KINDS
 
 MAX_DISTINCT = 5000

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
-from rbac_repair.rbac.denial import denials
-from rbac_repair.rbac.message_text import RECORD, Text, cleaned, packed, pattern
+from rbac_repair.rbac.messages.cleaning import RECORD, Text, cleaned, packed, pattern
+from rbac_repair.rbac.messages.denial import denials
 from rbac_repair.refusals.events import split_events
+from rbac_repair.refusals.form_readers import READERS
 from rbac_repair.refusals.forms import FORMS, Form, Rank
-from rbac_repair.refusals.particulars import READERS
 from rbac_repair.refusals.reasons import reasons_after, refusal_of
 from rbac_repair.refusals.refusal import Refusal
 

@@ -13,10 +13,10 @@ from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, sentences
-from rbac_repair.rbac.denial import in_doubt
-from rbac_repair.rbac.distributions import API_SERVER, KUBEADM_ADMIN, KUBEADM_ADMINS
-from rbac_repair.rbac.streaming import second_check
-from rbac_repair.rbac.urls import kubelet_request, request_of_url
+from rbac_repair.rbac.defaults.distributions import API_SERVER, KUBEADM_ADMIN, KUBEADM_ADMINS
+from rbac_repair.rbac.evaluation.streaming import second_check
+from rbac_repair.rbac.evaluation.urls import kubelet_request, request_of_url
+from rbac_repair.rbac.messages.denial import in_doubt
 from rbac_repair.refusals.advice import KINDS, UNSTATED
 from rbac_repair.refusals.refusal import Refusal
 

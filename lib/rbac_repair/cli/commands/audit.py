@@ -43,7 +43,7 @@ def command(
     with nullcontext() if alone else open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.audit(cluster=source, workers=usable_cores(), progress=step, **options)
         if file_requests:
-            from rbac_repair.grants.filing import asks_in
+            from rbac_repair.changes.requests.filing import asks_in
 
             report = filed(source, report, asks_in(report, "refused in an audit log"), output, exact=options["exact"])
     finish(report, output)

@@ -23,7 +23,7 @@ from rbac_repair.cli.options import (
 from rbac_repair.cli.source import open_source, source_options
 
 if TYPE_CHECKING:
-    from rbac_repair.sources.source import Source
+    from rbac_repair.access.source import Source
 
 
 @click.command("check")

@@ -46,7 +46,7 @@ def command(
 
     With no argument it reads standard input.
     """
-    from rbac_repair.refusals.explain import asks_of, explain_tally
+    from rbac_repair.features.explain.explain import asks_of, explain_tally
     from rbac_repair.refusals.refusal import Tally
     from rbac_repair.refusals.scanning import refusals_in
 
@@ -110,7 +110,7 @@ def _is_a_path(words: tuple[str, ...]) -> bool:
 
 
 def _chunks(path: str, tell: Progress, unread: list[str]) -> Iterator[bytes]:
-    from rbac_repair.files.compression import DamagedError
+    from rbac_repair.files.pure.compression import DamagedError
     from rbac_repair.files.streams import read_chunks
 
     size = 0

@@ -12,7 +12,7 @@ from rbac_repair.cli.options import despite_option, given, output_option
 from rbac_repair.cli.source import open_source, source_options
 
 if TYPE_CHECKING:
-    from rbac_repair.manifests.generate import Phases
+    from rbac_repair.features.install.generate import Phases
 
 _MARK = "# Written by rbac-repair generate --split."
 
@@ -37,7 +37,7 @@ def command(
     files: tuple[str, ...], crds: tuple[str, ...], split: str | None, discover: bool, output: str, **options: Any
 ) -> None:
     """Print the minimal roles to install a manifest, offline."""
-    from rbac_repair.manifests.generate import generate_in_phases
+    from rbac_repair.features.install.generate import generate_in_phases
 
     where = [options.pop(key) for key in ("kubeconfig", "context", "policy")]
     documents, definitions = read_manifests(require_files(files), crds)

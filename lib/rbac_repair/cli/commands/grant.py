@@ -56,7 +56,7 @@ def command(
         if terms[name] is None:
             raise click.UsageError(f"A grant needs --{name}.")
 
-    from rbac_repair.grants.grant import hold
+    from rbac_repair.features.grants.grant import hold
 
     manifests = read_manifests(files)[0] if files else None
     with rbac_repair.connect(kubeconfig, context=context) as cluster:

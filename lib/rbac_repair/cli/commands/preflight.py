@@ -45,7 +45,7 @@ def command(
     with open_source(kubeconfig, context, policy) as source:
         report = rbac_repair.preflight(source, documents, **given(options))
         if file_requests:
-            from rbac_repair.grants.filing import asks_in
+            from rbac_repair.changes.requests.filing import asks_in
 
             subject = Subject.parse(options["subject"]) if options["subject"] else None
             asks = asks_in(report, "found missing by preflight", subject)

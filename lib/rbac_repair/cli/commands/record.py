@@ -71,12 +71,12 @@ def command(
 
     with rbac_repair.connect(kubeconfig, context=context) as cluster:
         if namespace is None:
-            from rbac_repair.recorder.record import record
+            from rbac_repair.features.record.record import record
 
             report, code = record(cluster, program, to_stderr=output != "text", **given(options))
             report = replace(report, cluster=cluster.name)
         else:
-            from rbac_repair.recorder.record_pods import record_pods
+            from rbac_repair.features.record.record_pods import record_pods
 
             report, code = (
                 record_pods(cluster, namespace, confirm=asking(yes), progress=say, spell=as_typed, **given(options)),

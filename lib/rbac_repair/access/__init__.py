@@ -1,0 +1,1 @@
+"""A cluster or a snapshot behind one protocol, and the authorizer that answers for it."""

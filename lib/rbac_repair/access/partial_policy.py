@@ -1,0 +1,106 @@
+"""What plain files leave open about a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.source import Source
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.objects import BINDING_KINDS, HOME, RBAC_KINDS, Ref
+from rbac_repair.model.report import Cause, Finding, stop
+from rbac_repair.model.request import Request
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few
+
+SAVE_ALL = suggest("Save the whole policy with: {} > FILE", "snapshot")
+_NO_BINDINGS = "The files hold no RoleBinding or ClusterRoleBinding, so they do not say who has any role."
+_IN_EVERY_CLUSTER = {
+    "ClusterRole": [("", "system:discovery"), ("", "system:basic-user")],
+    "ClusterRoleBinding": [("", "system:discovery"), ("", "system:basic-user")],
+    "Role": [(each, "system:controller:bootstrap-signer") for each in (HOME, "kube-public")],
+    "RoleBinding": [(each, "system:controller:bootstrap-signer") for each in (HOME, "kube-public")],
+}
+"""Defaults that only a listing of the whole kind, in all namespaces, has together."""
+
+
+def unresolved(judge: Judge, asker: Request | None = None) -> Iterator[Finding]:
+    """Stops for an answer about everyone, and warnings for one about the `asker`, whose yes more files cannot undo.
+
+    Raises InputError where the files give no answer at all.
+    """
+    unclear = unclear_input(judge.source)
+    if unclear and asker:
+        raise InputError(joined(unclear[0].message, unclear[0].advice))
+    yield from unclear
+    if not is_plain(judge):
+        return
+    if not (unclear or has_bindings(judge)):
+        raise InputError(joined(_NO_BINDINGS, SAVE_ALL))
+    for finding in (*missing_kinds(judge), *_only_namespaced(judge), *_open_bindings(judge, asker)):
+        yield replace(finding, severity="warning", stop=False) if asker else finding
+
+
+def unclear_input(source: Source) -> list[Finding]:
+    """What was not understood in the files that stand in for the cluster."""
+    return [each.as_stop() for each in source.warnings if each.code == Codes.NOT_UNDERSTOOD]
+
+
+def is_plain(judge: Judge) -> bool:
+    """Whether it judges by plain files, which unlike a cluster or its snapshot may hold only a part of a policy."""
+    return not (judge.source.live or judge.version)
+
+
+def has_bindings(judge: Judge) -> bool:
+    return any(ref.kind in BINDING_KINDS for ref in judge.stored.objects)
+
+
+def _holds_every(judge: Judge, kind: str) -> bool:
+    """Whether an object of this kind that the policy lacks does not exist."""
+    marks = (Ref(kind, *each) for each in _IN_EVERY_CLUSTER.get(kind, ()))
+    return not is_plain(judge) or all(each in judge.stored.objects for each in marks)
+
+
+def may_give_access(judge: Judge, role: Ref) -> bool:
+    """For a role that the policy lacks. It may be a default of some versions only, as that for OIDC discovery is."""
+    default = judge.defaults.ceiling.rules(role)
+    return not _holds_every(judge, role.kind) and not (default and all(each.get("nonResourceURLs") for each in default))
+
+
+def missing_kinds(judge: Judge) -> Iterator[Finding]:
+    """For a dump from a cluster that has one kind in full and not the others."""
+    lacking = [f"{kind}s" for kind in RBAC_KINDS if not _holds_every(judge, kind)]
+    if 0 < len(lacking) < len(RBAC_KINDS):
+        message = (
+            f"The files are only a part of a cluster's policy: they lack the {' and '.join(lacking)} that every "
+            "cluster has, so other access may be missing too."
+        )
+        yield stop(Codes.INCOMPLETE, message, SAVE_ALL)
+
+
+def _only_namespaced(judge: Judge) -> Iterator[Finding]:
+    has_none = all(ref.kind != "ClusterRoleBinding" for ref in judge.stored.objects)
+    if has_none and not any(_holds_every(judge, kind) for kind in RBAC_KINDS):
+        message = "The files hold no ClusterRoleBinding, so they do not say who has access across the cluster."
+        yield stop(Codes.INCOMPLETE, message, SAVE_ALL)
+
+
+def _open_bindings(judge: Judge, asker: Request | None) -> Iterator[Finding]:
+    theirs = {Subject.of_user(asker.user), *(Subject("Group", name) for name in asker.groups)} if asker else None
+    grants = [grant for grant in judge.stored.grants() if theirs is None or grant.subject in theirs]
+    homeless = {each.binding for each in grants if each.binding.kind == "RoleBinding" and not each.binding.namespace}
+    unknown = {each.binding: each.role for each in grants if each.role not in judge.policy.objects}
+    for binding, role in sorted(unknown.items()):
+        if binding not in homeless:
+            message = f"{binding} names {role}, which is neither in the files nor a default, so it is not counted."
+            fix = suggest("Add the role's file with another {}.", policy=True)
+            cause = Cause("Not counted, because the role is not in the files", item=str(binding))
+            details = {"binding": str(binding), "role": str(role)}
+            finding = Finding(Codes.MISSING_ROLE, "warning", message, fix, details=details, cause=cause)
+            yield finding.as_stop() if may_give_access(judge, role) else finding
+    if homeless:
+        message = f"Not counted, for want of a namespace: {first_few(sorted(homeless))}."
+        yield stop(Codes.INCOMPLETE, message, "Set metadata.namespace in the files.")

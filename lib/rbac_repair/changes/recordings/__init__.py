@@ -1,0 +1,1 @@
+"""What a recording of pods keeps in the cluster, and clearing it away."""

@@ -1,0 +1,1 @@
+"""What is wrong in a cluster, and whom a change would harm."""

@@ -1,1 +1,0 @@
-"""Too much access: finding it, taking it away, and keeping it out."""

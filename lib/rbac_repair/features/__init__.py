@@ -1,0 +1,1 @@
+"""One folder for each job. None imports another: what two of them need lies below."""

@@ -1,0 +1,1 @@
+"""The least roles for what an audit log shows."""

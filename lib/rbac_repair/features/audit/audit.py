@@ -1,0 +1,223 @@
+"""The least roles for what an audit log shows."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.namespaces import missing_namespaces
+from rbac_repair.access.server_flags import read_flags
+from rbac_repair.access.source import Source
+from rbac_repair.files.disk import PathLike
+from rbac_repair.model.codes import Code, Codes
+from rbac_repair.model.command import Text, joined, run, suggest
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.permission import Permission, minimal
+from rbac_repair.model.report import Evidence, Finding, Mode, Progress, Report, Severity, no_progress
+from rbac_repair.model.request import Request, in_order
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few, plural
+from rbac_repair.proposals.least_roles import Proposal, propose_for_requests, refusal_code
+from rbac_repair.rbac.evaluation.streaming import second_check
+from rbac_repair.usage.evidence import read_log
+from rbac_repair.usage.pure.event import AuditEvent
+from rbac_repair.usage.pure.folding import listed_names
+from rbac_repair.usage.pure.role_writes import behind_writes, role_writes
+from rbac_repair.usage.pure.tally import Selection
+from rbac_repair.usage.reader import Log, LogReader
+
+_SHARE_FOR_READING = 0.5
+_MOST_REVIEWS = 1_000
+_UNCHECKED = Finding(
+    Codes.NOT_RECHECKED,
+    "warning",
+    "The denials were not checked against today's policy. Some may be allowed by now.",
+    suggest("Run it against the cluster, or with {}.", policy=True),
+)
+# For each code: how the summary counts it, why no role is proposed, and what to do.
+_LEFT_OUT: dict[Code, tuple[str, str, Text]] = {
+    Codes.ADMISSION: ("refused by admission", "admission refused it, and no role changes that", ""),
+    Codes.ESCALATION: ("escalating", "it would hand out permissions that the caller does not hold", ""),
+    Codes.KUBELET_ACCESS: ("refused by a kubelet", "the kubelet refused the API server", run("check")),
+    Codes.NOT_KUBERNETES_RBAC: ("refused elsewhere", "the log does not show that the authorizer refused it", ""),
+    Codes.ANONYMOUS: ("anonymous", "the caller is anonymous", "Give the client credentials of its own."),
+    Codes.NODE_RESTRICTION: ("refused to nodes", "the Node authorizer decides a node's access", ""),
+    Codes.ALREADY_ALLOWED: ("allowed by now", "it is allowed by now", ""),
+}
+_CODES = {
+    "admission": Codes.ADMISSION,
+    "escalation": Codes.ESCALATION,
+    "kubelet": Codes.KUBELET_ACCESS,
+    "unclear": Codes.NOT_KUBERNETES_RBAC,
+}
+
+
+class Triage(NamedTuple):
+    wanted: Counter[Request]
+    """The requests that a role could allow, and how often each was made."""
+    left_out: Counter[tuple[Code, Request]]
+    """The others, each with the code that says why."""
+    confirmed: frozenset[Request] = frozenset()
+    """Those of `wanted` that the server itself refuses today."""
+    unlogged: frozenset[Request] = frozenset()
+    """Those of `wanted` that the log does not show, and that the server asks for once it allows one that it does."""
+
+
+@names_its_cluster
+def audit(
+    logs: PathLike | Iterable[PathLike] = (),
+    cluster: Source | None = None,
+    *,
+    users: str | Iterable[str] = (),
+    all_requests: bool = False,
+    allow_risky: bool = False,
+    exact: bool = False,
+    flags_file: PathLike | None = None,
+    workers: int = 1,
+    progress: Progress = no_progress,
+) -> Report:
+    """Propose roles for the denied requests that `cluster`, or a snapshot in its place, still denies.
+
+    With `all_requests` the roles cover everything that `users` did, whatever allows it today. More than one of
+    `workers` lets it fork this process for a large file. Without `logs` it reads the log that `flags_file` names.
+    """
+    subjects = tuple(map(Subject.parse, [users] if isinstance(users, str) else users))
+    if all_requests and not subjects:
+        raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
+    judge = Judge(cluster) if cluster else None
+    kept_names = None if exact else listed_names(judge.policy) if judge and not all_requests else frozenset[str]()
+    selection = Selection(refusals=not all_requests, subjects=subjects, kept_names=kept_names, role_names=all_requests)
+    flags = None if logs else read_flags(flags_file)
+    own = flags and flags.audit_log
+    seconds = cluster.seconds_left * _SHARE_FOR_READING if own and cluster else math.inf
+    reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
+    log = read_log(reader, logs, flags) or reader.read(())
+    found = triage(log.events, selection, judge.version if judge else "")
+    propose = partial(propose_for_requests, allow_risky=allow_risky, exact=exact)
+    if all_requests:
+        writes = [each for each in role_writes(log.events) if selection.includes(each.request)]
+        held, notes = behind_writes(writes, judge.policy if judge and writes else None)
+        report = _report(log, found._replace(wanted=found.wanted + Counter(held)), selection, propose, notes)
+    elif judge is None:
+        report = _report(log, found, selection, propose, [_UNCHECKED])
+    else:
+        progress("Checking the denials against today's policy")
+        report = _report(log, recheck(found, judge), selection, propose, judge.caveats, judge)
+    scope = f"This covers only the log of this machine's API server, {own}. Any other has its own." if own else ""
+    return report.followed_by(Report(summary=scope))
+
+
+def triage(events: Mapping[AuditEvent, int], selection: Selection, version: str = "") -> Triage:
+    found = Triage(Counter(), Counter())
+    for event, count in events.items():
+        passed = [] if selection.refusals else event.passed(version, exact=True)
+        cases = [(request, "allowed") for request in passed]
+        if event.outcome != "allowed" and not (passed and event.outcome == "admission"):
+            cases.append((event.request, event.outcome))
+        for request, outcome in cases:
+            if not selection.includes(request):
+                continue
+            if code := _why_left_out(request, outcome):
+                found.left_out[code, request] += count
+            else:
+                found.wanted[request] += count
+    seconds = {second_check(request, version): count for request, count in found.wanted.items()}
+    unlogged = {request: count for request, count in seconds.items() if request and request not in found.wanted}
+    return Triage(found.wanted + Counter(unlogged), found.left_out, unlogged=frozenset(unlogged))
+
+
+def recheck(found: Triage, judge: Judge) -> Triage:
+    """Without what is allowed by now. The server has the last word, since it may have other authorizers."""
+    denied, left_out = Counter[Request](), found.left_out.copy()
+    answers = judge.confirm((request for request, _ in found.wanted.most_common()), _MOST_REVIEWS)
+    for request, count in found.wanted.items():
+        if answers.get(request, judge.answer(request) is True):
+            left_out[Codes.ALREADY_ALLOWED, request] = count
+        else:
+            denied[request] = count
+    return Triage(denied, left_out, frozenset(denied.keys() & answers.keys()), found.unlogged)
+
+
+def _why_left_out(request: Request, outcome: str) -> Code | None:
+    if outcome not in ("allowed", "denied"):
+        return _CODES[outcome]
+    code = refusal_code(request)
+    return code if code in _LEFT_OUT else None
+
+
+def _report(
+    log: Log,
+    found: Triage,
+    selection: Selection,
+    propose: Callable[[list[Request]], Proposal],
+    notes: list[Finding],
+    judge: Judge | None = None,
+) -> Report:
+    wanted = in_order(found.wanted)
+    proposal = propose(wanted)
+    findings = [
+        *(
+            _denial(each, found, proposal.fix_for(each), checked=judge is not None)
+            for each in wanted
+            if selection.refusals
+        ),
+        *proposal.findings,
+        *_left_out(found.left_out),
+        *log.findings,
+        *notes,
+    ]
+    if selection.subjects and not selection.refusals and not log.events:
+        message = f"The log holds no request of {first_few(selection.subjects)}."
+        findings.append(Finding(Codes.INCOMPLETE, "warning", message, "Give the name as Kubernetes prints it."))
+    if judge:
+        findings += missing_namespaces(judge.source, proposal.objects)
+    return Report(
+        findings=tuple(findings),
+        objects=proposal.objects,
+        rows=tuple(_rows(proposal)),
+        mode=judge.report_mode if judge else Mode(),
+        summary=_summary(found, proposal, "denied request" if selection.refusals else "distinct request"),
+    )
+
+
+def _denial(request: Request, found: Triage, fix: Text, *, checked: bool) -> Finding:
+    count = found.wanted[request]
+    verdict = "cannot" if checked else "could not"
+    severity: Severity = "error" if checked else "warning"
+    evidence: Evidence = "confirmed" if request in found.confirmed else "predicted"
+    message = f"{request.user} {verdict} {Permission.of(request)} (denied {plural(count, 'time')})."
+    if request in found.unlogged:
+        message = f"{request.user} also needs to {Permission.of(request)}: from Kubernetes 1.35, get is not enough."
+    return Finding(Codes.MISSING_PERMISSION, severity, message, fix, evidence, True, request, {"count": count})
+
+
+def _left_out(left_out: Mapping[tuple[Code, Request], int]) -> Iterator[Finding]:
+    for code, (_, why, fix) in _LEFT_OUT.items():
+        for request in in_order(request for each, request in left_out if each == code):
+            message = f"No role for {request.user} to {Permission.of(request)}: {why}."
+            severity: Severity = "info" if code == Codes.ALREADY_ALLOWED else "warning"
+            yield Finding(code, severity, message, fix, request=request, details={"count": left_out[code, request]})
+
+
+def _rows(proposal: Proposal) -> Iterator[dict[str, Any]]:
+    by_subject: dict[str, set[Permission]] = defaultdict(set)
+    for (subject, _), wider in proposal.widened.items():
+        by_subject[str(subject)].update(wider.permissions)
+    for name, permissions in sorted(by_subject.items()):
+        yield {"subject": name, "grant": [str(each) for each in sorted(minimal(permissions))]}
+
+
+def _summary(found: Triage, proposal: Proposal, noun: str) -> str:
+    reasons = Counter(_LEFT_OUT[code][0] for code, _ in found.left_out)
+    reasons["unsafe to grant"] = sum(finding.code == Codes.OMITTED for finding in proposal.findings)
+    listed = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()) if count)
+    subjects = plural(len({need.subject for need in proposal.needs}), "subject")
+    start = (
+        f"Roles for {plural(len(proposal.needs), noun)} of {subjects}." if proposal.needs else "No roles to propose."
+    )
+    return f"{start} Left out: {listed}." if listed else start

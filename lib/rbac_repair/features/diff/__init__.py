@@ -1,0 +1,1 @@
+"""Who gains and loses what through a change."""

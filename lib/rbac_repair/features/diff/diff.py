@@ -1,0 +1,266 @@
+"""Who gains and loses which permissions through a change."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.partial_policy import (
+    SAVE_ALL,
+    has_bindings,
+    is_plain,
+    may_give_access,
+    missing_kinds,
+    unclear_input,
+)
+from rbac_repair.access.server_flags import read_flags
+from rbac_repair.access.source import Source
+from rbac_repair.changes.gate import Despite, Gate
+from rbac_repair.components.pure.containers import containers_in
+from rbac_repair.diagnosis.affected_clients import logged_losses
+from rbac_repair.diagnosis.observe import Observation, observe
+from rbac_repair.features.diff.pure.change import PolicyChange, with_manifests
+from rbac_repair.features.diff.pure.findings import (
+    doubts,
+    gains_through_kept_labels,
+    needed_losses,
+    new_paths,
+    public_gains,
+    risky_gains,
+    writers_losses,
+)
+from rbac_repair.features.diff.workloads import stranded_workloads
+from rbac_repair.files.disk import PathLike
+from rbac_repair.files.loading import Manifests, each_of
+from rbac_repair.files.passed_over import passed_over
+from rbac_repair.files.pure.documents import Document
+from rbac_repair.manifests.inputs import default_namespace, documents_to_install
+from rbac_repair.manifests.pure.not_understood import not_understood, unclear_documents
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import suggest
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS
+from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
+from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few, plural
+from rbac_repair.rbac.escalation.paths import Finder
+from rbac_repair.rbac.escalation.unknown_objects import hidden_steps, hidden_steps_finding
+from rbac_repair.rbac.evaluation.default_roles import Defaults
+from rbac_repair.rbac.evaluation.effects import Effect, change_of, effects
+from rbac_repair.rbac.snapshots.inventory import NOTHING_READ
+from rbac_repair.usage.evidence import Evidence, read_log
+from rbac_repair.usage.pure.folding import listed_names
+from rbac_repair.usage.pure.role_writes import role_writes
+from rbac_repair.usage.pure.tally import Selection
+from rbac_repair.usage.reader import Log, LogReader
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_SHARE_FOR_READING = 0.5
+_NO_LOG = Finding(
+    Codes.NO_AUDIT_LOG,
+    "info",
+    "No audit log was read, so the losses are checked only against known components and Kubernetes' defaults, "
+    "and for workloads that are left with no role.",
+    suggest("To check them against real requests, add {}.", audit_log=True),
+)
+
+
+@names_its_cluster
+def diff(
+    cluster: Source,
+    manifests: Manifests | None = None,
+    *,
+    since: Source | None = None,
+    namespace: str | None = None,
+    audit_log: PathLike | Iterable[PathLike] | None = None,
+    flags_file: PathLike | None = None,
+    despite: Despite = (),
+    workers: int = 1,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> Report:
+    """What applying `manifests` would change, or what has changed `since` a snapshot. Nothing is written.
+
+    `rows` has each subject's gains and losses. A new risky permission, a new path to cluster admin, a loss that a
+    component, a workload or a request in `audit_log` needs, and input that is not understood are stops, which `despite`
+    overrides by their codes. The log defaults to the one that `flags_file` names. A snapshot may stand in for the
+    cluster.
+    """
+    if (manifests is None) == (since is None):
+        raise InputError("Give either manifests or an earlier snapshot to compare with.")
+    settings, place = Settings.parse(**options), default_namespace(namespace)
+    gate = Gate(despite)
+    documents, unclear = ([], []) if manifests is None else _read_manifests(manifests)
+    unclear += (each for source in (since, cluster) if source for each in unclear_input(source))
+    progress("Reading roles and bindings")
+    seen = observe(cluster, settings)
+    if since is None:
+        change = PolicyChange.applying(seen.effective, documents, place)
+    else:
+        change = PolicyChange.between(Judge(since).policy, seen.effective, place)
+    selection = Selection(kept_names=listed_names(change.before, change.after), role_names=True)
+    reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
+    log = read_log(reader, audit_log, read_flags(flags_file))
+    # Only an upgrade brings controllers that are not recorded. A file can merely look like one.
+    defaults = seen.defaults if since and seen.version else replace(seen.defaults, uncertainty="")
+
+    found = effects(change.before, change.after)
+    losses = [*needed_losses(change, found, seen.needs, seen.defaults)]
+    losses += stranded_workloads(
+        change,
+        found,
+        seen.defaults,
+        source=cluster,
+        since=since,
+        manifests=(each.value for each in documents),
+        home=place,
+        reported={each.details["subject"] for each in losses},
+    )
+    findings = gate.judge(
+        [
+            *{each.message: each for each in unclear}.values(),
+            *_paths(seen, since, change, defaults, documents, place),
+            *risky_gains(change, found, defaults),
+            *gains_through_kept_labels(change, found, defaults),
+            *public_gains(change, found),
+            *losses,
+            *_logged(seen, change, log),
+            *doubts(change, partial(may_give_access, seen.judge)),
+            *_limits(seen, since, change),
+            *_unchecked_losses(seen, log, [each.subject for each in found if each.lost]),
+        ]
+    )
+    return Report(
+        findings=findings,
+        changes=tuple(map(change_of, change.writes)),
+        rows=tuple(
+            {"subject": str(subject), "gained": [*map(str, gained)], "lost": [*map(str, lost)]}
+            for subject, gained, lost in found
+        ),
+        mode=seen.judge.report_mode,
+        dry_run=since is None,
+        summary=_summary(found, findings),
+    )
+
+
+def _read_manifests(manifests: Manifests) -> tuple[list[Document], list[Finding]]:
+    """And what is not understood among them."""
+    given = each_of(manifests)
+    documents = documents_to_install(given)
+    skipped = passed_over(each for each in given if isinstance(each, os.PathLike))
+    return documents, [*unclear_documents(documents), *(not_understood(*each) for each in skipped)]
+
+
+def _paths(
+    seen: Observation,
+    since: Source | None,
+    change: PolicyChange,
+    defaults: Defaults,
+    documents: Sequence[Document],
+    namespace: str,
+) -> Iterator[Finding]:
+    old, new = Finder(change.before), Finder(change.after)
+    namespaces = old.namespaces() | new.namespaces()
+    now = seen.source.read_inventory(namespaces)
+    earlier = since.read_inventory(namespaces) if since else now
+    # What only one side has recorded would pass for a change.
+    if earlier is NOTHING_READ or now is NOTHING_READ:
+        earlier = now = earlier if now is NOTHING_READ else now
+    later = with_manifests(now, documents, namespace)
+    yield from new_paths(change, old.paths(earlier), new.paths(later), defaults)
+    if now.unread:
+        finding = Finding(Codes.UNREAD, "warning", f"Some paths to cluster admin may be missed. {now.unread[0]}")
+        adds = later != now or any(change_of(write).gained for write in change.writes)
+        yield finding.as_stop() if adds else finding
+    elif hidden := sorted(
+        hidden_steps(change.after, defaults, later, new.namespaces())
+        - hidden_steps(change.before, defaults, earlier, old.namespaces())
+    ):
+        yield change.placed(hidden_steps_finding(hidden), (ref for grant in hidden for ref in grant[1:]))
+
+
+def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterator[Finding]:
+    if log is None:
+        return
+    # Both sides hold the default roles already, and adding them again would hide the loss of one.
+    before = replace(seen, policy=change.before, mode=replace(seen.mode, rbac_loaded=True))
+    for each in logged_losses(before, change.after, log.events, cause="change"):
+        yield change.placed(each.as_stop(), change.causes(each.request) if each.request else ())
+    yield from writers_losses(change, role_writes(log.events))
+
+
+def _limits(seen: Observation, since: Source | None, change: PolicyChange) -> Iterator[Finding]:
+    yield from seen.judge.caveats
+    then, now = since and since.read_origin(), since and seen.source.read_origin()
+    if then and now and then.uid and now.uid and then.uid != now.uid:
+        yield Finding(Codes.INCOMPLETE, "warning", f"The snapshot is of another cluster, {then.server}.")
+    yield from missing_kinds(seen.judge)
+    sides = [seen.judge, *([Judge(since)] if since else [])]
+    roles = [write.ref for write in change.writes if write.ref.kind in ROLE_KINDS]
+    binds = any(write.ref.kind in BINDING_KINDS for write in change.writes)
+    if roles and not binds and all(is_plain(each) and not has_bindings(each) for each in sides):
+        message = f"The files hold no bindings, so they do not say whom a change to {first_few(roles)} affects."
+        yield change.placed(stop(Codes.INCOMPLETE, message, SAVE_ALL), roles)
+
+
+def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subject]) -> Iterator[Finding]:
+    """What is lacking to tell whether the losses are needed. It stops only a change that has such losses."""
+    yield from log.findings if log else ()
+    if not losers:
+        return
+    workloads = {
+        container.ref
+        for container in containers_in(seen.workloads)
+        if any(each == container.account or each in _groups_of(container.account) for each in losers)
+    }
+    of_accounts = any(each.namespace or each.is_default_account or each.is_everyone for each in losers)
+    for each in seen.survey.findings:
+        if each.code in (Codes.INCOMPLETE, Codes.UNREAD):
+            yield each.as_stop() if of_accounts and each.code == Codes.UNREAD else each
+    unknown = (each for each in seen.survey.installations if not each.objects)
+    if names := [each.name for each in unknown if not workloads.isdisjoint(each.workloads)]:
+        finding = Finding(Codes.INCOMPLETE, "warning", f"{first_few(names)} may need what is lost: no template says.")
+        yield finding if log else replace(finding, advice=_NO_LOG.advice).as_stop()
+    if log is None:
+        yield _NO_LOG
+    else:
+        # A loss passes with no log at all, so a short one will do. One that is old or holed would mislead.
+        yield from (
+            gap.as_stop()
+            for gap in Evidence(seen.source, log).gaps(min_span=0)
+            if seen.source.live or gap.code != Codes.UNREAD
+        )
+
+
+def _groups_of(account: Subject) -> list[Subject]:
+    return [Subject("Group", name) for name in account.groups]
+
+
+def _summary(found: Sequence[Effect], findings: Sequence[Finding]) -> str:
+    gain, lose = sum(bool(each.gained) for each in found), sum(bool(each.lost) for each in found)
+    access = f"Permissions are gained by {plural(gain, 'subject')} and lost by {lose}."
+    errors = Counter(each.code for each in findings if each.severity == "error")
+    nouns = {
+        Codes.ADMIN_PATH: ("new path to cluster admin", "new paths to cluster admin"),
+        Codes.RISKY: ("risky gain", "risky gains"),
+        Codes.WOULD_BREAK: ("loss that is needed", "losses that are needed"),
+    }
+    listed = ", ".join(plural(errors[code], *words) for code, words in nouns.items() if errors[code])
+    start = access if found else "Nobody's permissions change."
+    if any(each.code == Codes.NOT_UNDERSTOOD for each in findings):
+        rest = access if found else "The rest changes nothing."
+        start = f"A part of the input was not understood, and is not counted. {rest}"
+    elif any(each.stop and each.code in (Codes.INCOMPLETE, Codes.UNREAD) for each in findings):
+        start = f"The change cannot be judged in full. {access if found else 'What was read shows no effect.'}"
+    if unknown := sum(each.code == Codes.MISSING_ROLE for each in findings):
+        start += f" That does not count {plural(unknown, 'binding')} whose role is not known."
+    return f"{start} Found {listed}." if listed else start

@@ -1,0 +1,122 @@
+"""What an application says that it needs and what it is told, as they cross a relation."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from rbac_repair.changes.grants.pure.offer import why_never
+from rbac_repair.files.pure.documents import Document, parse_documents
+from rbac_repair.manifests.pure.checks import check_document, is_rbac
+from rbac_repair.model.component import DNS_LABEL
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.objects import RBAC_API
+from rbac_repair.model.permission import Permission, expand
+from rbac_repair.model.redaction import quoted
+from rbac_repair.model.stored import BAD_JSON, check_format, clipped, decode_versioned, record_text
+from rbac_repair.model.subject import Subject
+
+VERSION = 1
+MOST_BYTES = 512 << 10
+MOST_PERMISSIONS = 2000
+MOST_OBJECTS = 200
+
+
+class PermissionNeed(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A subject, and its rules or manifests or both. An unknown key is refused: `namespaces` must not mean all."""
+
+    subject: str
+    """A user name as Kubernetes prints it, or `group:NAME`."""
+    reason: str
+    rules: Sequence[Mapping[str, Any]] = ()
+    """As in a Role."""
+    manifests: str = ""
+    """YAML that the subject must be able to install and upgrade."""
+    namespace: str = ""
+    """Where the rules hold, which is otherwise everywhere; and the namespace of objects that name none."""
+
+    def text(self) -> str:
+        return msgspec.json.encode({"version": VERSION, **msgspec.to_builtins(self)}, order="sorted").decode()
+
+
+class PermissionAnswer(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    state: Literal["pending", "granted", "denied", "invalid"]
+    lacking: tuple[str, ...] = ()
+    """The permissions that the subject still lacks, or the first hundred of them."""
+    request: str = ""
+    """The ID of the request that awaits an admin."""
+    message: str = ""
+    answers: str = ""
+    """The SHA-256 of the need's text, so that an answer to an earlier need is not taken for this one's."""
+
+    def text(self) -> str:
+        return record_text(self)
+
+
+def digest_of(need_text: str) -> str:
+    return hashlib.sha256(need_text.encode(errors="replace")).hexdigest()
+
+
+def read_answer(text: str) -> PermissionAnswer:
+    try:
+        return decode_versioned(text, PermissionAnswer, VERSION, "The answer")
+    except BAD_JSON:
+        raise InputError("The answer cannot be read.") from None
+
+
+def read_need(text: str) -> PermissionNeed:
+    if len(text) > MOST_BYTES or len(text.encode(errors="replace")) > MOST_BYTES:
+        raise InputError(f"The need is larger than the limit of {MOST_BYTES >> 10} KiB.")
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+        check_format(fields.pop("version", None), VERSION, "The need")
+        need = msgspec.convert(fields, PermissionNeed)
+    except BAD_JSON as error:
+        raise InputError(f"The need cannot be read: {clipped(str(error), 200)}.") from None
+    if not need.reason.strip():
+        raise InputError("The need gives no reason.")
+    if not need.rules and not need.manifests.strip():
+        raise InputError("The need has neither rules nor manifests.")
+    if need.namespace and not DNS_LABEL.fullmatch(need.namespace):
+        raise InputError(f"{quoted(need.namespace)} is not a valid namespace name.")
+    if why := why_never(subject := Subject.parse(need.subject)):
+        raise InputError(f"{subject} gets no grant: {why}.")
+    return need
+
+
+def permissions_of(need: PermissionNeed) -> set[Permission]:
+    """Exactly what the rules say."""
+    rules = [dict(rule) for rule in need.rules]
+    role = {"apiVersion": RBAC_API, "kind": "ClusterRole", "metadata": {"name": "need"}, "rules": rules}
+    _check([Document(role, "The rules", 1)])
+    if need.namespace and any(rule.get("nonResourceURLs") for rule in rules):
+        raise InputError("A rule with nonResourceURLs cannot hold in one namespace.")
+    for number, rule in enumerate(rules, start=1):
+        if not expand([rule], need.namespace):
+            raise InputError(f"Rule {number} grants nothing: its resourceNames are empty.")
+    return expand(rules, need.namespace)
+
+
+def documents_of(need: PermissionNeed) -> list[Document]:
+    documents = parse_documents(need.manifests, "The manifests")
+    if len(documents) > MOST_OBJECTS:
+        raise InputError(f"The manifests hold more than the limit of {MOST_OBJECTS} objects.")
+    _check(documents)
+    return documents
+
+
+def _check(documents: Iterable[Document]) -> None:
+    """A few short lists multiply to millions of permissions, so they are counted before they are expanded."""
+    count = 0
+    for document in documents:
+        check_document(document)
+        if is_rbac(document.value):
+            rules = document.value.get("rules") or ()
+            count += sum(math.prod(len(listed or ()) or 1 for listed in rule.values()) for rule in rules)
+    if count > MOST_PERMISSIONS:
+        raise InputError(f"The rules hold more than the limit of {MOST_PERMISSIONS} permissions.")

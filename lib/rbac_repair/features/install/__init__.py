@@ -1,0 +1,1 @@
+"""The roles that it takes to install a manifest, and those that its workloads need."""

@@ -1,0 +1,290 @@
+"""The roles that take the place of one binding, and what they cannot cover."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rbac_repair.changes.backups.pure.replacements import replacement, replacements_in
+from rbac_repair.components.pure.gaps import ComponentNeed, component_needs
+from rbac_repair.components.pure.node_role import node_need_replacing
+from rbac_repair.diagnosis.pure.losses import component_losses
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text
+from rbac_repair.model.objects import (
+    BINDING_KINDS,
+    GET_NAMESPACES,
+    Obj,
+    Ref,
+    is_ours,
+    role_of,
+    subjects_of,
+)
+from rbac_repair.model.permission import Need, Permission, minimal, uncovered
+from rbac_repair.model.plan import Plan, Write, in_safe_order, same_content
+from rbac_repair.model.report import Finding, stop
+from rbac_repair.model.request import Request
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few
+from rbac_repair.proposals.component_roles import plan_repair
+from rbac_repair.proposals.least_roles import propose, why_unfit
+from rbac_repair.rbac.evaluation.default_roles import Defaults, restored
+from rbac_repair.rbac.evaluation.effects import given_by, simulate
+from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.rbac.evaluation.unlogged_checks import harmless_checks
+from rbac_repair.rbac.evaluation.widening import Step, widening_findings
+from rbac_repair.rbac.risks.open_access import without_broad_groups
+from rbac_repair.rbac.risks.table import risk_of
+from rbac_repair.usage.pure.role_writes import RoleWrite
+
+_UNLOGGED = "no audit log would show its use, and it is harmless"
+_EVENTS = [Permission(verb, group, "events") for group in ("", "events.k8s.io") for verb in ("create", "patch")]
+
+
+@dataclass(frozen=True)
+class Replacement:
+    writes: tuple[Write, ...]
+    """All but the removal of the binding."""
+    kept: Mapping[Subject, Collection[Permission]]
+    required: tuple[Request, ...]
+    """What the binding allows today, and must still be allowed without it."""
+    findings: tuple[Finding, ...]
+    by_node: Sequence[Request] = ()
+    """A request of each kind that is left to the Node authorizer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Narrowing:
+    policy: Policy
+    """With the binding, even if an earlier attempt has removed it."""
+    binding: Obj
+    removed: bool = False
+    used: Sequence[Request] = ()
+    """The logged requests that the binding allows, less those that the Node authorizer allows too."""
+    role_writes: Sequence[RoleWrite] = ()
+    needs: Sequence[ComponentNeed] = ()
+    workload_accounts: Collection[Subject] = ()
+    kubelets_are_called: bool = False
+    """Whether the log shows kubelets asking about their own clients."""
+    logs_events: bool = True
+    defaults: Defaults
+    namespaces: Collection[str]
+    """Those in which a Role can be created."""
+    allow_risky: bool = False
+    exact: bool = False
+
+    def plan(self) -> Replacement:
+        repair = self._repair()
+        rest = simulate(self._lasting, repair)
+        components = [need.request for need in self._losses(rest)]
+        handed_out, unknown = self._behind_writes(rest)
+        lost = [each for each in self.used if not rest.allows(each)]
+        unfit = {each: why for each in lost if (why := why_unfit(each, Permission.of(each), ()))}
+        logged, homeless = self._placed([each for each in lost if each not in unfit])
+        unlogged, _ = self._placed([*components, *handed_out])
+
+        proposals = [
+            propose(logged, allow_risky=self.allow_risky, exact=self.exact),
+            propose(unlogged, allow_risky=self.allow_risky, exact=True),
+        ]
+        # Widening must not go beyond what the binding gives.
+        steps = (item for each in proposals for item in each.widened.items())
+        widened = [Need(subject, each) for (subject, _), wider in steps for each in wider.permissions]
+        beyond = uncovered({need.permission for need in widened}, given_by(self.policy, self.binding))
+        spare = {need for need in widened if need.permission in beyond or rest.holds(need.subject, need.permission)}
+        kept: dict[Subject, set[Permission]] = defaultdict(set)
+        for subject, permission, _ in ({*widened} - spare) | {need for each in proposals for need in each.needs}:
+            if permission not in beyond and not subject.is_node:
+                kept[subject].add(permission)
+        harmless = {} if self.exact else self._harmless(rest.with_objects(self._objects(kept)))
+        for subject, permissions in harmless.items():
+            kept[subject].update(permissions)
+        own = self._writes(kept)
+        writes = in_safe_order([*repair, *own.writes])
+        after = rest.with_objects(self._objects(kept))
+
+        notes = [finding for each in proposals for finding in each.findings]
+        cut = {(str(need.subject), str(need.permission)) for need in spare}
+        omitted = [
+            *(each for each in notes if each.code == Codes.OMITTED),
+            *(left_out(each, *why) for each, why in unfit.items()),
+            *unknown,
+            *self._for_nodes(logged, after),
+        ]
+        findings = (
+            *self._breakages(after),
+            *own.findings,
+            *map(omission_stop, omitted),
+            *self._homeless(homeless),
+            *(each for each in notes if each.code == Codes.RISKY),
+            *(each for each in notes if each.code == Codes.WIDENED and not _widenings(each) <= cut),
+            *widening_findings(Step(who, each, _UNLOGGED) for who, held in harmless.items() for each in held),
+        )
+        needed = (*self.used, *handed_out, *(need.request for need in self.needs if self._only.allows(need.request)))
+        required = tuple(filter(after.allows, dict.fromkeys(needed)))
+        return Replacement(writes, {subject: minimal(held) for subject, held in kept.items()}, required, findings)
+
+    @cached_property
+    def _only(self) -> Policy:
+        return binding_alone(self.policy, self.binding)
+
+    @cached_property
+    def _earlier(self) -> list[Obj]:
+        return replacements_in(self.policy, self.binding)
+
+    @cached_property
+    def _lasting(self) -> Policy:
+        """What is left to rely on. A grant may end, and an earlier attempt's roles are planned afresh."""
+        timed = (ref for ref, obj in self.policy.objects.items() if is_ours(obj, "grant") and ref.kind in BINDING_KINDS)
+        lasting = self.policy.without([Ref.of(self.binding), *map(Ref.of, self._earlier), *timed])
+        return without_broad_groups(lasting, self.defaults.ceiling)
+
+    def _harmless(self, after: Policy) -> dict[Subject, list[Permission]]:
+        """What each holder keeps although the log cannot show that it is used."""
+        used: dict[Subject, set[Permission]] = {subject: set() for subject in subjects_of(self.binding)}
+        used |= {
+            each: set() for each in self.workload_accounts if self._binds(Request(user=each.user, groups=each.groups))
+        }
+        for request in self.used:
+            used.setdefault(self._holder(request), set()).add(Permission.of(request))
+        given, place = given_by(self.policy, self.binding), Ref.of(self.binding).namespace
+        events = [] if self.logs_events else [each._replace(namespace=place) for each in _EVENTS]
+        known = {need.subject for need in self.needs}
+        found = {}
+        for subject, seen in used.items():
+            shared = subject.is_default_account and (subject.kind == "Group" or not self.allow_risky)
+            if not (shared or subject.is_everyone or subject.is_node or subject in known):
+                wanted = {*harmless_checks(given, seen, kubelets_are_called=self.kubelets_are_called), *events}
+                wanted -= uncovered(wanted, given)
+                found[subject] = [each for each in sorted(wanted) if not (risk_of(each) or after.holds(subject, each))]
+        return {subject: permissions for subject, permissions in found.items() if permissions}
+
+    def _losses(self, after: Policy) -> list[ComponentNeed]:
+        return component_losses(self._only, after, self.needs)
+
+    def _repair(self) -> tuple[Write, ...]:
+        """Components get the roles that `repair` would give them, and that it keeps up to date."""
+        if Ref.of(self.binding).namespace:
+            return ()
+        gaps = self._losses(self._lasting)
+        lost = (each for each in self.used if Permission.of(each)[:3] == GET_NAMESPACES[:3])
+        if any(Subject.of_user(each.user).is_node and not self._lasting.allows(each) for each in lost):
+            gaps += component_needs([node_need_replacing(str(Ref.of(self.binding)))], self.defaults)
+        # What it will not grant by itself becomes part of the proposal, and is judged there.
+        return plan_repair(self._lasting, gaps, self.defaults).writes
+
+    def _behind_writes(self, rest: Policy) -> tuple[list[Request], list[Finding]]:
+        """The permissions that writers of roles must keep, and the writes for which those cannot be known."""
+        needed: list[Request] = []
+        unknown = []
+        for write in self.role_writes:
+            request, exemptions = write.request, write.exemptions(self.policy)
+            if not self._binds(request) or all(map(rest.allows, exemptions)):
+                continue
+            held = write.handed_out(self.policy)
+            if held is not None and all(map(self.policy.allows, held)):
+                needed += (each for each in held if not rest.allows(each))
+            elif held is not None:
+                needed += filter(self._only.allows, exemptions)
+            else:
+                why = f"it wrote {write}, which is not there to show what its writer must hold"
+                unknown.append(left_out(exemptions[0], why, "Grant it what such roles hold."))
+        return needed, list({each.message: each for each in unknown}.values())
+
+    def _binds(self, request: Request) -> bool:
+        return any(self._only.grants_to(request.user, request.groups, request.namespace))
+
+    def _holder(self, request: Request) -> Subject:
+        """Access that came with a group stays with it, so that it ends when a person leaves the group.
+
+        The groups that Kubernetes itself fills are split up by user.
+        """
+        caller = Subject.of_user(request.user)
+        bound = [grant.subject for grant in self._only.grants_to(request.user, request.groups)]
+        if caller.is_node or caller.is_anonymous or any(map(_is_everyone_of_a_kind, bound)):
+            return caller
+        return caller if caller in bound or not bound else min(bound)
+
+    def _placed(self, requests: Iterable[Request]) -> tuple[list[Need], list[Request]]:
+        """The needs, and the requests in namespaces that can hold no Role."""
+        needs, homeless = [], []
+        for request in requests:
+            permission = Permission.of(request)
+            if permission.namespace and permission.namespace not in self.namespaces:
+                itself = (request.group, request.resource, request.name) == ("", "namespaces", request.namespace)
+                if not itself or Ref.of(self.binding).namespace:
+                    homeless.append(request)
+                    continue
+                permission = permission._replace(namespace="")
+            needs.append(Need(self._holder(request), permission))
+        return sorted(set(needs)), homeless
+
+    def _objects(self, kept: Mapping[Subject, Collection[Permission]]) -> list[Obj]:
+        return [obj for subject, held in sorted(kept.items()) for obj in replacement(self.binding, subject, held)]
+
+    def _writes(self, kept: Mapping[Subject, Collection[Permission]]) -> Plan:
+        """While the binding is there it covers an earlier attempt's roles. Once it has gone, those only grow."""
+        wanted = {Ref.of(obj): obj for obj in self._objects(kept)}
+        writes = [] if self.removed else [Write(obj, None) for obj in self._earlier if Ref.of(obj) not in wanted]
+        for ref, obj in wanted.items():
+            present = self.policy.objects.get(ref)
+            write = Write(present, restored(present, obj) if self.removed else obj)
+            if not same_content(*write):
+                writes.append(write)
+        others = (obj for ref, obj in self._lasting.objects.items() if ref in wanted or role_of(obj) in wanted)
+        messages = (f"{Ref.of(obj)} is not ours, and uses the name of a replacement." for obj in others)
+        findings = (Finding(Codes.CONFLICT, "error", message, "Delete or rename it.") for message in messages)
+        return Plan(tuple(writes), tuple(findings))
+
+    def _for_nodes(self, needs: Iterable[Need], after: Policy) -> Iterator[Finding]:
+        """A proposal counts `get namespaces` as met by the one node role, which may not have been planned."""
+        for subject, permission, _ in needs:
+            if subject.is_node and permission[:3] == GET_NAMESPACES[:3] and not after.holds(subject, permission):
+                yield left_out(permission.request(subject), "the role for all nodes cannot take its place", "")
+
+    def _breakages(self, after: Policy) -> Iterator[Finding]:
+        by_component = defaultdict(list)
+        for need in self._losses(after):
+            by_component[need.installation.name].append(need.permission)
+        for name, lost in by_component.items():
+            message = f"Without {Ref.of(self.binding)}, {name} could no longer {first_few(lost)}."
+            yield stop(Codes.WOULD_BREAK, message, "Grant that another way, then run this again.")
+
+    def _homeless(self, requests: Iterable[Request]) -> Iterator[Finding]:
+        by_user = defaultdict(set)
+        for request in requests:
+            by_user[request.user].add(request.namespace)
+        creators = {each.user for each in self.used if Permission.of(each) == Permission("create", "", "namespaces")}
+        for user, names in sorted(by_user.items()):
+            message = f"{user} gets no role in namespaces that do not exist now: {first_few(sorted(names))}."
+            fix = "If it works in short-lived namespaces, grant it that access cluster-wide first."
+            details = {"subject": user, "namespaces": sorted(names)}
+            finding = Finding(Codes.MISSING_NAMESPACE, "warning", message, fix, details=details)
+            yield finding.as_stop() if user in creators else finding
+
+
+def omission_stop(omitted: Finding) -> Finding:
+    return replace(omitted.as_stop(), details={"subject": _subject_of(omitted.request), **omitted.details})
+
+
+def binding_alone(policy: Policy, binding: Obj) -> Policy:
+    return Policy.from_objects(filter(None, (binding, policy.objects.get(role_of(binding)))))
+
+
+def _is_everyone_of_a_kind(subject: Subject) -> bool:
+    return subject.kind == "Group" and (subject.is_everyone or subject.is_default_account or subject.is_node)
+
+
+def _widenings(finding: Finding) -> set[tuple[str, str]]:
+    return {(finding.details["subject"], each) for each in finding.details["permissions"]}
+
+
+def _subject_of(request: Request | None) -> str:
+    return "" if request is None else request.user or f"group:{request.groups[0]}"
+
+
+def left_out(request: Request, why: str, fix: Text) -> Finding:
+    message = f"Left out for {request.user}: {Permission.of(request)}, because {why}."
+    return Finding(Codes.OMITTED, "warning", message, fix, request=request)

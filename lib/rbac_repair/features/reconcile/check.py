@@ -1,0 +1,219 @@
+"""What is broken, or will be under another mode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.server_flags import read_flags
+from rbac_repair.access.source import Source
+from rbac_repair.changes.gate import Despite, Gate
+from rbac_repair.changes.grants.stored import check_grants
+from rbac_repair.changes.recordings.leftovers import check_recordings
+from rbac_repair.components.pure.unbound import unknown_workload_finding
+from rbac_repair.diagnosis.diagnose import diagnose, resolve_mode
+from rbac_repair.diagnosis.logged_requests import judge_requests
+from rbac_repair.diagnosis.observe import Observation, observe
+from rbac_repair.features.reconcile.check_files import check_files
+from rbac_repair.features.reconcile.decisions import Decisions, can_be_filed, decisions_on, is_for_the_node_role
+from rbac_repair.features.reconcile.excused_requests import excuse_the_denied, note_gone_namespaces
+from rbac_repair.features.reconcile.forecast import with_forecast
+from rbac_repair.features.reconcile.logs import SharedLogs, Traffic, shared_traffic, traffic_in
+from rbac_repair.features.reconcile.pure.settled_role_writes import within_own_access
+from rbac_repair.features.reconcile.verdict import with_verdict
+from rbac_repair.files.disk import PathLike
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import Text, joined, run, suggest
+from rbac_repair.model.errors import InputError
+from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
+from rbac_repair.model.objects import Ref
+from rbac_repair.model.report import Cause, Finding, Progress, Report, no_progress
+from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.user_input import parse_duration
+from rbac_repair.model.words import plural
+from rbac_repair.usage.evidence import read_log_if_any
+from rbac_repair.usage.pure.coverage import DAY, MIN_SPAN, Gap
+from rbac_repair.usage.pure.folding import listed_names
+from rbac_repair.usage.pure.tally import Selection
+from rbac_repair.usage.reader import LogReader
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# The rest is for judging the requests, and for reading the nodes' pods.
+_SHARE_FOR_READING = 0.4
+_NO_LOG = Gap(
+    Codes.NO_AUDIT_LOG,
+    "no audit log was read, so other clients are not known",
+    joined("Turn on the API server's audit log.", suggest("Give it to this command with {}.", audit_log=True)),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logs:
+    """Which audit logs to judge, and how."""
+
+    given: PathLike | Iterable[PathLike] | None = None
+    shared: SharedLogs | None = None
+    min_span: float = DAY.total_seconds()
+    gate: Gate = field(default_factory=Gate)
+    allow_risky: bool = False
+    exact: bool = False
+    workers: int = 1
+    progress: Progress = no_progress
+
+
+@names_its_cluster
+def check(
+    cluster: Source | None = None,
+    *,
+    files: PathLike | Iterable[PathLike] | None = None,
+    mode: str = DEFAULT_MODE,
+    audit_log: PathLike | Iterable[PathLike] | None = None,
+    shared_logs: SharedLogs | None = None,
+    min_span: str | float = MIN_SPAN,
+    despite: Despite = (),
+    allow_risky: bool = False,
+    exact: bool = False,
+    flags_file: PathLike | None = None,
+    workers: int = 1,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> Report:
+    """Report what the components, and the clients in `audit_log`, lack under `mode`. Nothing is written.
+
+    A snapshot may stand in for the cluster. The log defaults to the one that `flags_file` names, of which only the
+    recent refusals count once the server enforces RBAC. More than one of `workers` lets it fork this process for a
+    large log. Before the switch the report is ok only if it says go, which takes a log of `min_span`.
+
+    With `files`, it reports only the broken roles and bindings in those manifests, and needs no cluster.
+    """
+    gate, span = Gate(despite), parse_duration(min_span)
+    if files is not None:
+        if audit_log:
+            raise InputError("Check either manifests or an audit log, not both at once.")
+        return check_files(files, cluster, despite)
+    if cluster is None:
+        raise InputError("Give a cluster, a snapshot or files to check.")
+    validate_mode(mode)
+    settings, flags = Settings.parse(**options), read_flags(flags_file)
+    observation = observe(cluster, settings, flags)
+    wanted = resolve_mode(mode, observation.mode)
+    logs = Logs(
+        given=audit_log,
+        shared=shared_logs,
+        min_span=span,
+        gate=gate,
+        allow_risky=allow_risky,
+        exact=exact,
+        workers=workers,
+        progress=progress,
+    )
+    return checked(diagnose(observation, wanted), observation, logs)
+
+
+def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
+    """The diagnosis with what only a check adds: overdue grants and recordings, logged requests, and the coverage."""
+    source, mode, wanted = observation.source, observation.mode, diagnosis.mode.wanted.split(",")
+    objects = observation.policy.objects.values()
+    left_over = [*check_grants(source.live, objects), *check_recordings(objects)] if source.live else []
+    traffic = _traffic(observation, logs)
+    if traffic.log.events:
+        logs.progress(f"Judging {len(traffic.log.events):,} distinct requests")
+    verdicts = judge_requests(observation, traffic.log.events, exact=logs.exact)
+    for request in within_own_access(verdicts.undecided, observation.effective, observation.defaults):
+        del verdicts.undecided[request]
+        traffic.caveats.append("logged writes of roles and bindings that have since been changed or deleted")
+    decisions = decisions_on(source, verdicts.refused)
+    if not mode.switched:
+        excuse_the_denied(traffic, decisions)
+        note_gone_namespaces(traffic, verdicts.refused, decisions, observation.effective)
+    # After the switch, anyone can have a request refused. That is a fault only in a log that a person has named.
+    matters = bool(logs.given) if mode.refuses else "RBAC" in wanted
+    report = with_forecast(
+        replace(diagnosis, findings=(*diagnosis.findings, *left_over)),
+        observation,
+        verdicts,
+        severity="error" if matters else "warning",
+        allow_risky=logs.allow_risky,
+        exact=logs.exact,
+        denied=decisions.denied,
+        gone_namespaces=decisions.gone_namespaces,
+    )
+    gone = traffic.of_gone_pods + sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
+    notes = (
+        *traffic.log.findings,
+        *_of_gone_pods(gone),
+        *_limits(observation, wanted),
+        *_tenants_workloads(observation, traffic),
+    )
+    report = replace(report, findings=(*report.findings, *notes))
+    return with_verdict(report, observation, traffic, logs.gate, _to_grant(decisions, logs))
+
+
+def _traffic(observation: Observation, logs: Logs) -> Traffic:
+    source, own = observation.source, observation.flags.audit_log if observation.flags else ""
+    seconds = source.seconds_left * _SHARE_FOR_READING
+    if not logs.given and (logs.shared or (own and observation.mode.switched)):
+        traffic = shared_traffic(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
+    else:
+        selection = Selection(kept_names=None if logs.exact else listed_names(observation.effective))
+        reader = LogReader(selection, seconds, logs.workers, logs.progress)
+        traffic = traffic_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
+    if not traffic.log.spans and not traffic.gaps:
+        traffic.gaps.append(_NO_LOG)
+    return traffic
+
+
+def _tenants_workloads(observation: Observation, traffic: Traffic) -> Iterator[Finding]:
+    """Those outside the trusted namespaces with an account of their own and no role. Many never call the API server."""
+    cron_jobs = {Ref.of(obj): obj for obj in observation.cron_jobs[0]}
+    for unbound in observation.unbound_workloads:
+        workload, account = unbound
+        if workload.namespace in observation.settings.namespaces or account.is_default_account:
+            continue
+        finding = unknown_workload_finding(unbound)
+        if account.user in traffic.callers:
+            # Before the switch, its requests have been judged.
+            yield from [finding] if observation.mode.switched else []
+        elif traffic.gaps or (workload in cron_jobs and not traffic.evidence.would_show(cron_jobs[workload])):
+            yield finding
+        else:
+            message = f"{workload} runs as {account}, which has no role and made no request in the audit log."
+            cause = Cause("Workloads that have no role, and made no request in the audit log", item=str(workload))
+            yield replace(finding, severity="info", message=message, advice="", cause=cause)
+
+
+def _to_grant(decisions: Decisions, logs: Logs) -> Text:
+    if decisions.any_pending:
+        return run("requests")
+    if any(map(can_be_filed, decisions.left)):
+        add = suggest("To have them approved, add {}.", file_requests=True)
+        return run("check", file_requests=True) if logs.shared else add
+    if any(map(is_for_the_node_role, decisions.left)):
+        return suggest(
+            "Calico's CNI plugin gets namespaces as the kubelet. If you use it, run: {}", "repair", cni="calico"
+        )
+    then = "Each counts until a day after its last request." if logs.shared else "Then give a log that starts later."
+    return f"No role can allow these requests. Correct or stop their clients. {then}"
+
+
+def _of_gone_pods(count: int) -> Iterator[Finding]:
+    if count:
+        message = f"Kubelets made {plural(count, 'request')} for objects of pods that have since gone. That is normal."
+        yield Finding(Codes.UNDECIDED, "info", message, details={"count": count})
+
+
+def _limits(observation: Observation, wanted: Sequence[str]) -> Iterator[Finding]:
+    if observation.mode.switched:
+        return
+    if others := [name for name in wanted if name in ("Webhook", "ABAC", "AlwaysDeny")]:
+        message = f"The forecast is incomplete: it does not know what {' or '.join(others)} will decide."
+        finding = Finding(Codes.INCOMPLETE, "warning", message)
+        # Of these only a webhook can deny, and only if it is asked before RBAC.
+        first = next((name for name in wanted if name in ("Webhook", "RBAC", "AlwaysAllow")), "")
+        yield replace(finding, code=Codes.UNDECIDED) if first == "Webhook" else finding
+    if observation.defaults.uncertainty and not observation.mode.rbac_loaded:
+        yield Finding(Codes.INCOMPLETE, "warning", f"The forecast is incomplete. {observation.defaults.uncertainty}")

@@ -1,0 +1,103 @@
+"""Apply the roles that components lack."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.live import Cluster
+from rbac_repair.access.server_flags import read_flags
+from rbac_repair.changes.writer import Writer, admission_finding, converge
+from rbac_repair.components.pure.gaps import gaps_in
+from rbac_repair.diagnosis.diagnose import diagnose, resolve_mode, summarised
+from rbac_repair.diagnosis.observe import Observation, after_writes, find_gaps, observe
+from rbac_repair.diagnosis.verification import verify
+from rbac_repair.diagnosis.waiting import any_pod_pending, wait_for_pods
+from rbac_repair.features.reconcile.check import Logs, checked
+from rbac_repair.features.reconcile.logs import SharedLogs
+from rbac_repair.files.disk import PathLike
+from rbac_repair.kube.reading import read_policy
+from rbac_repair.model.errors import AdmissionError
+from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
+from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.user_input import parse_duration
+from rbac_repair.proposals.component_roles import plan_repair
+from rbac_repair.rbac.evaluation.effects import simulate
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@names_its_cluster
+def repair(
+    cluster: Cluster,
+    *,
+    mode: str = DEFAULT_MODE,
+    wait: str | float = 0,
+    wait_if_unchanged: bool = True,
+    then_check: SharedLogs | None = None,
+    dry_run: bool = False,
+    flags_file: PathLike | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> Report:
+    """Add what the components lack to our own roles, wait up to `wait` for the pods, and report what remains.
+
+    A mode without RBAC needs no roles, so nothing is written for one. With `then_check` the report also holds all
+    that `check` would add from those logs, without the cluster being read again.
+    """
+    validate_mode(mode)
+    settings, flags, seconds = Settings.parse(**options), read_flags(flags_file), parse_duration(wait)
+    observation = observe(cluster, settings, flags)
+    wanted = resolve_mode(mode, observation.mode)
+    writer = Writer(cluster, dry_run=dry_run, progress=progress)
+    findings: list[Finding] = []
+    try:
+        if "RBAC" in wanted:
+            findings += _close_gaps(writer, observation)
+    except AdmissionError as error:
+        findings.append(admission_finding(error))
+
+    if dry_run:
+        observation = observation.with_policy(simulate(observation.policy, writer.done))
+    elif writer.done or (seconds and wait_if_unchanged and any_pod_pending(observation)):
+        timed_out = wait_for_pods(cluster, settings, seconds, progress)
+        # A caller that checks again and again has the pods' states in its status.
+        findings += () if then_check else timed_out
+        observation = after_writes(observation)
+    report = _concluded(diagnose(observation, wanted, ask=not dry_run), writer, findings)
+    return checked(report, observation, Logs(shared=then_check)) if then_check else report
+
+
+def _close_gaps(writer: Writer, observation: Observation) -> list[Finding]:
+    """Write what is missing, and have the server prove that it now allows it."""
+    cluster = writer.cluster
+    policies = iter([observation.policy])
+
+    def attempt() -> list[Finding]:
+        current = observation.with_policy(next(policies, None) or read_policy(cluster))
+        gaps = [gap for gap, _ in find_gaps(current)]
+        plan = plan_repair(current.policy, gaps, current.defaults)
+        writer.apply(plan.writes)
+        if writer.dry_run or not plan.writes or not current.mode.enforces_rbac:
+            return []
+        left = {gap.request for gap in gaps_in(simulate(current.policy, plan.writes), gaps)}
+        return verify(cluster, [gap for gap in gaps if gap.request not in left])
+
+    return converge(attempt)
+
+
+def _concluded(diagnosis: Report, writer: Writer, findings: list[Finding]) -> Report:
+    """The diagnosis after a job, with the job's own findings and changes."""
+    fresh = [finding for finding in diagnosis.findings if finding not in findings]
+    return summarised(
+        replace(
+            diagnosis,
+            findings=(*findings, *fresh),
+            changes=writer.changes,
+            objects=writer.objects,
+            dry_run=writer.dry_run,
+        )
+    )

@@ -1,0 +1,123 @@
+"""Remove our objects from the cluster."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from contextlib import suppress
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.live import Cluster
+from rbac_repair.access.server_flags import read_flags
+from rbac_repair.changes.gate import Confirm, Despite, Gate
+from rbac_repair.changes.grants.events import record_ends
+from rbac_repair.changes.grants.pure.record import read_grant
+from rbac_repair.changes.plan_report import report_of
+from rbac_repair.changes.recordings.leftovers import clear, clearing_findings, planned_clearing
+from rbac_repair.changes.recordings.pure.session import sessions_in
+from rbac_repair.changes.writer import Writer, admission_finding
+from rbac_repair.diagnosis.observe import Observation, observe
+from rbac_repair.diagnosis.pure.losses import component_losses, removal_refusals
+from rbac_repair.files.disk import PathLike
+from rbac_repair.kube.reviews import who_am_i
+from rbac_repair.model.codes import Codes
+from rbac_repair.model.errors import AdmissionError, InputError
+from rbac_repair.model.objects import HOME, MANAGED_BY, Obj, is_ours
+from rbac_repair.model.permission import Permission
+from rbac_repair.model.plan import Write, in_safe_order
+from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few
+from rbac_repair.rbac.evaluation.effects import simulate
+from rbac_repair.rbac.evaluation.policy import Policy
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_PURPOSES = ("component", "grant", "request", "upkeep", "backup")
+# Timers go after the bindings that they would end, and backups last of all.
+_OTHER_KINDS = (("Job", ""), ("ConfigMap", HOME), ("Secret", HOME))
+
+
+@names_its_cluster
+def uninstall(
+    cluster: Cluster,
+    *,
+    despite: Despite = (),
+    dry_run: bool = False,
+    flags_file: PathLike | None = None,
+    confirm: Confirm | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[Options],
+) -> Report:
+    """Delete our roles, grants, requests, backups and recordings. It stops where a client depends on them."""
+    gate = Gate(despite)
+    seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
+    roles = in_safe_order(Write(obj, None) for obj in seen.policy.objects.values() if _is_ours(obj))
+    listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
+    writes = [*roles, *(Write(obj, None) for objects in listed for obj in objects if _is_ours(obj))]
+    findings = _consequences(cluster, seen, roles)
+    recordings = sessions_in(seen.policy.objects.values())
+    findings += (finding for each in recordings for finding in clearing_findings(cluster, each))
+    clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
+
+    def write() -> Report:
+        writer = Writer(cluster, progress=progress)
+        later = [finding for each in recordings for finding in clear(writer, each, gate)]
+        try:
+            writer.apply(writes)
+        except AdmissionError as error:
+            later.append(admission_finding(error))
+        record_ends(cluster, writer.done)
+        return report_of(seen.policy, writer.done, [*findings, *later], dry_run=False)
+
+    shown = report_of(seen.policy, [*clearing, *writes], findings, dry_run=True)
+    return gate.carry_out(shown, write, dry_run=dry_run, confirm=confirm)
+
+
+def _is_ours(obj: Obj) -> bool:
+    return any(is_ours(obj, purpose) for purpose in _PURPOSES)
+
+
+def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]) -> list[Finding]:
+    before, after = seen.effective, simulate(seen.effective, writes)
+    when = "" if seen.mode.refuses else " once RBAC is enforced"
+    needed = component_losses(before, after, seen.needs)
+    findings = [
+        Finding(
+            Codes.WOULD_BREAK, "warning", f"{name} can no longer {first_few(need.permission for need in needs)}{when}."
+        )
+        for name, needs in groupby(needed, lambda need: need.installation.name)
+    ]
+    named = {need.subject for need in needed}
+    for subject, lost in sorted(_losses(seen, after).items()):
+        if lost and subject not in named:
+            workload = seen.accounts.get(subject)
+            cause = f"{workload} runs as that account, and" if workload else "That was granted for good, so a client"
+            message = f"{subject} can no longer {first_few(sorted(lost))}{when}. {cause} may need it."
+            findings.append(Finding(Codes.WOULD_BREAK, "warning", message, details={"subject": str(subject)}))
+    # Until RBAC is enforced nothing breaks, and check will not advise the switch.
+    findings = [each.as_stop() for each in findings] if seen.mode.refuses else findings
+    return findings + removal_refusals(before, writes, seen.mode, who_am_i(cluster))
+
+
+def _losses(seen: Observation, after: Policy) -> dict[Subject, set[Permission]]:
+    """What workloads and the holders of lasting roles lose. The bindings show it whatever the settings are."""
+    before, lost = seen.effective, defaultdict[Subject, set[Permission]](set)
+    for grant in before.grants():
+        removed = [
+            before.objects[ref]
+            for ref in (grant.binding, grant.role)
+            if ref in before.objects and ref not in after.objects
+        ]
+        if any(grant.subject in seen.accounts or _is_for_good(obj) for obj in removed):
+            lost[grant.subject] |= {each for each in before.granted(grant) if not after.holds(grant.subject, each)}
+    return lost
+
+
+def _is_for_good(obj: Obj) -> bool:
+    with suppress(InputError):
+        return is_ours(obj, "component") or (is_ours(obj, "grant") and read_grant(obj).expires is None)
+    return False

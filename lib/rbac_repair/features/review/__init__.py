@@ -1,0 +1,1 @@
+"""Who can become cluster admin, and what nobody uses."""

@@ -1,0 +1,106 @@
+"""Reading which cluster this is, and the names of what is in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+from concurrent.futures import Future
+from functools import partial
+
+from rbac_repair.kube.background import in_background
+from rbac_repair.kube.gateway import Gateway
+from rbac_repair.model.component import DNS_LABEL
+from rbac_repair.model.errors import ClusterError
+from rbac_repair.model.objects import HOME, Obj, Ref, annotations_of, dig, labels_of
+from rbac_repair.model.stored import now
+from rbac_repair.rbac.snapshots.inventory import Contents, Inventory, Origin, Pod
+
+_MOST_LISTINGS = 12
+_WORKLOADS = ("CronJob", "DaemonSet", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_FIELDS = {
+    "Secret": "type=kubernetes.io/service-account-token",
+    "Pod": "status.phase!=Succeeded,status.phase!=Failed",
+}
+_ENFORCE = "pod-security.kubernetes.io/enforce"
+_AUTOMOUNT = "automountServiceAccountToken"
+
+
+def read_origin(cluster: Gateway) -> Origin:
+    try:
+        uid = dig(cluster.get(Ref("Namespace", "", HOME)), "metadata", "uid")
+    except ClusterError:
+        uid = ""
+    return Origin(now(), cluster.transport.url, uid or "")
+
+
+def read_inventory(cluster: Gateway, namespaces: Collection[str] | None) -> Inventory:
+    """Of Secrets it asks only for the metadata of those that hold a token, and keeps the two names."""
+    named = sorted(filter(DNS_LABEL.fullmatch, namespaces or ()))
+    scopes = [""] if namespaces is None or len(named) > _MOST_LISTINGS else named
+    pending = {
+        kind: in_background(partial(_listing, cluster, kind, scopes))
+        for kind in ("ServiceAccount", "Secret", "Pod", *_WORKLOADS)
+    }
+    pending |= {
+        kind: in_background(partial(_listing, cluster, kind, [""]))
+        for kind in ("Namespace", "MutatingWebhookConfiguration")
+    }
+    found, unread = _gathered(pending)
+    spaces, hooks = (found[kind][""] if kind in found else None for kind in list(pending)[-2:])
+    levels = None if spaces is None else {_name(each): labels_of(each).get(_ENFORCE, "") for each in spaces}
+    seen = {namespace for listing in found.values() for namespace in listing} | set(levels or ())
+    return Inventory(
+        contents={each: _contents(found, each) for each in (sorted(seen - {""}) if namespaces is None else named)},
+        levels=levels,
+        webhooks=None if hooks is None else list(map(_name, hooks)),
+        unread=unread,
+    )
+
+
+_Listing = dict[str, list[Obj]]
+
+
+def _listing(cluster: Gateway, kind: str, scopes: list[str]) -> _Listing:
+    by_namespace: _Listing = defaultdict(list)
+    for scope in scopes:
+        for obj in cluster.list(kind, scope, fields=_FIELDS.get(kind, ""), whole=kind in ("Pod", "ServiceAccount")):
+            by_namespace[Ref.of(obj).namespace].append(obj)
+    return by_namespace
+
+
+def _gathered(pending: dict[str, Future[_Listing]]) -> tuple[dict[str, _Listing], list[str]]:
+    found, unread = {}, []
+    for kind, listing in pending.items():
+        try:
+            found[kind] = listing.result()
+        except ClusterError as error:
+            unread.append(str(error))
+    return found, unread
+
+
+def _name(obj: Obj) -> str:
+    return Ref.of(obj).name
+
+
+def _contents(found: dict[str, _Listing], namespace: str) -> Contents:
+    here = {kind: listing.get(namespace, []) for kind, listing in found.items()}
+    accounts = {_name(each): each for each in here.get("ServiceAccount", ())}
+    owner = "kubernetes.io/service-account.name"
+    tokens = {_name(each): annotations_of(each).get(owner, "") for each in here.get("Secret", ())}
+    pods = [pod for each in here.get("Pod", ()) if (pod := _with_token(each, accounts))]
+    return Contents(
+        accounts=list(accounts) if "ServiceAccount" in here else None,
+        tokens=tokens if "Secret" in here else None,
+        pods=pods if "Pod" in here else None,
+        workloads={f"{kind.lower()}s": list(map(_name, here[kind])) for kind in _WORKLOADS if kind in here},
+    )
+
+
+def _with_token(pod: Obj, accounts: dict[str, Obj]) -> Pod | None:
+    spec = pod.get("spec") or {}
+    account = spec.get("serviceAccountName") or "default"
+    sources = (source for volume in spec.get("volumes") or () for source in dig(volume, "projected", "sources") or ())
+    mounted = spec.get(_AUTOMOUNT, accounts.get(account, {}).get(_AUTOMOUNT, True))
+    if mounted or any("serviceAccountToken" in source for source in sources):
+        return Pod(_name(pod), account, spec.get("nodeName") or "")
+    return None

@@ -1,0 +1,1 @@
+"""From needs to roles, as pure functions."""

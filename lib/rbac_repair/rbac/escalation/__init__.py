@@ -1,0 +1,1 @@
+"""Paths from one identity to cluster admin."""

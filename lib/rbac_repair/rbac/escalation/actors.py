@@ -1,0 +1,129 @@
+"""Who can make which move, worked out for one namespace at a time as the search comes to it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from rbac_repair.model.objects import Obj, Ref, role_of, subjects_of
+from rbac_repair.model.subject import ACCOUNTS, ALL_NODES, AUTHENTICATED, UNAUTHENTICATED, Subject
+from rbac_repair.rbac.escalation.holdings import Holdings, Powers, powers_of
+from rbac_repair.rbac.escalation.role_techniques import ROLE_POWERS, role_moves
+from rbac_repair.rbac.escalation.techniques import NODE_AUTHORIZER, Door, Gain, Move, cluster_moves, moves_in
+from rbac_repair.rbac.evaluation.policy import Grant, Policy
+
+_ALL_RULES = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+
+
+class Actor(NamedTuple):
+    subject: Subject
+    gain: Gain | None = None
+    """The role that it gave itself last."""
+
+
+class Reach:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._objects: dict[str, dict[Ref, Obj]] = defaultdict(dict)
+        for ref, obj in policy.objects.items():
+            # A RoleBinding from a manifest may name no namespace yet; that does not make it cluster-wide.
+            if ref.namespace or ref.kind.startswith("Cluster"):
+                self._objects[ref.namespace][ref] = obj
+        self._grants: dict[str, dict[Subject, list[Grant]]] = {}
+        self._powers: dict[tuple[Ref, bool], Powers] = {}
+        self._moves: dict[Door | Actor, list[tuple[Actor, Move]]] = defaultdict(list)
+        self._moves[Door("kubelet")].append((Actor(ALL_NODES), NODE_AUTHORIZER))
+        self._indexed: set[str] = set()
+        self._index("")
+
+    def moves_to(self, to: Door | Actor) -> list[tuple[Actor, Move]]:
+        if isinstance(to, Door):
+            self._index(to.namespace)
+        return self._moves.get(to, [])
+
+    @cached_property
+    def accounts(self) -> dict[str, list[str]]:
+        """The service accounts that bindings name, for every namespace that the policy shows."""
+        named: dict[str, list[str]] = {namespace: [] for namespace in self._objects if namespace}
+        for subject in sorted({grant.subject for grant in self._policy.grants() if grant.subject.namespace}):
+            named.setdefault(subject.namespace, []).append(subject.name)
+        return named
+
+    def _grants_in(self, namespace: str) -> dict[Subject, list[Grant]]:
+        if namespace not in self._grants:
+            found = self._grants[namespace] = {}
+            for ref, obj in sorted(item for item in self._objects.get(namespace, {}).items() if "subjects" in item[1]):
+                for subject in subjects_of(obj):
+                    if subject.name:
+                        found.setdefault(subject, []).append(Grant(subject, ref, role_of(obj)))
+        return self._grants[namespace]
+
+    def _powers_of(self, grant: Grant) -> Powers:
+        key = grant.role, not grant.binding.namespace
+        if key not in self._powers:
+            rules = self._policy.rules(grant.role) if grant.role.kind else _ALL_RULES
+            self._powers[key] = powers_of(rules, cluster_wide=key[1])
+        return self._powers[key]
+
+    def _holders(self, namespace: str) -> list[Subject]:
+        return [who for who, grants in self._grants_in(namespace).items() if any(map(self._powers_of, grants))]
+
+    @cached_property
+    def _role_writers(self) -> list[Subject]:
+        """Those whose cluster-wide `bind` or `escalate` may be of use in any one namespace."""
+        return [
+            subject
+            for subject, grants in self._grants_in("").items()
+            if any(not ROLE_POWERS.isdisjoint(self._powers_of(grant)) for grant in grants)
+        ]
+
+    def _index(self, namespace: str) -> None:
+        if namespace in self._indexed:
+            return
+        self._indexed.add(namespace)
+        subjects = self._holders(namespace)
+        if namespace:
+            # Half of what a move needs may come from a group's binding here, and half from its member's own.
+            subjects += self._holders("") if any(map(_has_known_members, subjects)) else self._role_writers
+        pending = [Actor(subject) for subject in dict.fromkeys(subjects)]
+        seen = set(pending)
+        for actor in pending:
+            for move in self._moves_of(actor, namespace):
+                to = Actor(actor.subject, move.to) if isinstance(move.to, Gain) else move.to
+                self._moves[to].append((actor, move))
+                if isinstance(to, Actor) and to not in seen:
+                    seen.add(to)
+                    pending.append(to)
+
+    def _moves_of(self, actor: Actor, namespace: str) -> Iterator[Move]:
+        subject, gain = actor
+        scopes = [self._grants_in(scope) for scope in dict.fromkeys((namespace, ""))]
+        own = [grant for scope in scopes for grant in scope.get(subject, ())]
+        groups = [group for name in subject.groups if (group := Subject("Group", name)) != subject]
+        inherited = [grant for group in groups for scope in scopes for grant in scope.get(group, ())]
+        if gain:
+            own, inherited = (
+                [Grant(subject, Ref("", gain.namespace, ""), gain.role or Ref("", "", ""))],
+                own + inherited,
+            )
+        held = Holdings((grant, self._powers_of(grant)) for grant in own + inherited)
+        moves = chain(
+            () if namespace else cluster_moves(held, self._as_an_account(held, [subject, *groups])),
+            moves_in(held, namespace),
+            role_moves(held, namespace, self._policy, self._objects.get(namespace, {})),
+        )
+        mine = set(own)
+        return (move for move in moves if all(move.needs) and not mine.isdisjoint(chain(*move.needs)))
+
+    def _as_an_account(self, held: Holdings, identities: list[Subject]) -> tuple[Grant, ...]:
+        if not held.names("impersonate groups"):
+            return ()
+        grants = (each for scope in self._objects for who in identities for each in self._grants_in(scope).get(who, ()))
+        return tuple(grant for grant in grants if self._powers_of(grant).get("impersonate serviceaccounts"))
+
+
+def _has_known_members(subject: Subject) -> bool:
+    return subject.kind == "Group" and subject.name in (AUTHENTICATED, UNAUTHENTICATED, ACCOUNTS)

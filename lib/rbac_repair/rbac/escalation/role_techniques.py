@@ -1,0 +1,84 @@
+"""How an identity gives itself a role: `bind` or `escalate`, each with the write that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from rbac_repair.model.objects import Obj, Ref, role_of
+from rbac_repair.rbac.escalation.holdings import EVERYTHING, Holdings, Ways, powers_of
+from rbac_repair.rbac.escalation.techniques import ADMIN, Door, Gain, Move
+from rbac_repair.rbac.evaluation.aggregation import selectors_of
+from rbac_repair.rbac.evaluation.policy import Policy
+
+ROLE_POWERS = frozenset(f"{verb} {kind}" for verb in ("bind", "escalate") for kind in ("roles", "clusterroles"))
+CLUSTER_ADMIN = Ref("ClusterRole", "", "cluster-admin")
+
+
+def role_moves(held: Holdings, namespace: str, policy: Policy, here: Mapping[Ref, Obj]) -> Iterator[Move]:
+    """For bindings in the namespace, or cluster-wide ones. `here` has the roles and bindings of that scope."""
+    if not held.names(*ROLE_POWERS):
+        return
+    everything: Door | Gain = Gain(None, namespace) if namespace else ADMIN
+    for role, binding in _bindable(held, namespace, policy, here):
+        if role in policy.objects:
+            to = everything if _is_everything(policy, role) else Gain(role, namespace)
+            yield Move("bind", "bind {role} to itself", to, binding, about=str(role))
+        if writing := _writing(held, role, policy):
+            text = "write every permission into {role} and bind it to itself"
+            yield Move("escalate", text, everything, writing + binding, about=str(role) if role.name else "a new role")
+    for grant in held.grants:
+        if grant.binding.namespace != namespace or not grant.role.name:
+            continue
+        if writing := _writing(held, grant.role, policy):
+            text = "write every permission into {role}, which it holds"
+            yield Move("escalate", text, everything, writing, (grant,), about=str(grant.role))
+        if selectors_of(policy.objects.get(grant.role, {})) and (writing := _writing_any(held, policy)):
+            text = "write a ClusterRole with every permission and label it to aggregate into {role}, which it holds"
+            yield Move("aggregate", text, everything, writing, (grant,), about=str(grant.role))
+
+
+def _is_everything(policy: Policy, role: Ref) -> bool:
+    return "" in powers_of(policy.rules(role), cluster_wide=True).get(EVERYTHING, ())
+
+
+def _bindable(
+    held: Holdings, namespace: str, policy: Policy, here: Mapping[Ref, Obj]
+) -> Iterator[tuple[Ref, tuple[Ways, ...]]]:
+    """Each role that it can bind, and what that takes. One without a name is a role yet to be made."""
+    kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+    bindings = f"{kind.lower()}s"
+    if making := held.creating(bindings):
+        roles = [Ref("ClusterRole", "", name) for name in held.names("bind clusterroles")]
+        roles += [Ref("Role", namespace, name) for name in held.names("bind roles") if namespace]
+        if Ref("ClusterRole", "", "") in roles:
+            whole = _is_everything(policy, CLUSTER_ADMIN)
+            roles = [CLUSTER_ADMIN, *roles, *(() if whole else (r for r in policy.objects if r.kind == "ClusterRole"))]
+        if Ref("Role", namespace, "") in roles:
+            roles += [ref for ref in here if ref.kind == "Role"]
+        for role in dict.fromkeys(roles):
+            yield role, (held.ways(f"bind {role.kind.lower()}s", role.name), *making)
+    elif held.names(f"edit {bindings}"):
+        # A binding's role cannot be changed, but its subjects can.
+        for ref, obj in here.items():
+            if ref.kind == kind and (editing := held.ways(f"edit {bindings}", ref.name)):
+                role = role_of(obj)
+                yield role, (held.ways(f"bind {role.kind.lower()}s", role.name), editing)
+
+
+def _writing(held: Holdings, role: Ref, policy: Policy) -> tuple[Ways, ...] | None:
+    """What it takes to give the role any rules."""
+    roles = f"{role.kind.lower()}s"
+    escalating, editing = held.ways(f"escalate {roles}", role.name), held.ways(f"edit {roles}", role.name)
+    if not escalating:
+        return None
+    if role in policy.objects:
+        return (escalating, editing) if editing else None
+    making = held.creating(roles, role.name)
+    if making and (for_all := held.ways(f"escalate {roles}")):
+        return (for_all, *making)
+    return (escalating, editing, *making) if making and editing else None
+
+
+def _writing_any(held: Holdings, policy: Policy) -> tuple[Ways, ...] | None:
+    names = held.names("escalate clusterroles", "edit clusterroles")
+    return next(filter(None, (_writing(held, Ref("ClusterRole", "", name), policy) for name in names)), None)

@@ -1,0 +1,1 @@
+"""What RBAC and the Node authorizer allow."""

@@ -1,0 +1,1 @@
+"""The sentence with which an API server refuses a request."""

@@ -1,0 +1,1 @@
+"""The rules and bindings that almost allow a refused request."""

@@ -1,0 +1,186 @@
+"""Why a policy refuses a request: the bindings and rules that almost allow it, and the edits that would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rbac_repair.model.command import Text, joined, kubectl
+from rbac_repair.model.objects import Ref, labels_of, make_binding, make_role, subjects_of
+from rbac_repair.model.permission import Permission
+from rbac_repair.model.request import Request
+from rbac_repair.model.subject import Subject
+from rbac_repair.model.words import first_few
+from rbac_repair.rbac.evaluation.aggregation import selectors_of
+from rbac_repair.rbac.evaluation.policy import Grant
+from rbac_repair.rbac.lint.misnamed_subjects import written
+from rbac_repair.rbac.lint.policy_index import MOST, Neighbours, stem
+from rbac_repair.rbac.lint.similar_names import SLIP, resemblance
+from rbac_repair.rbac.near_misses.built_in_roles import built_for
+from rbac_repair.rbac.near_misses.edits import NODE_ROLE, Edit, Extension, NearMiss, Rank, confined, grant_only
+from rbac_repair.rbac.near_misses.rules import rule_misses
+from rbac_repair.rbac.near_misses.subjects import subject_misses
+
+
+def near_misses(index: Neighbours, request: Request) -> list[NearMiss]:
+    """For a request that the policy refuses, what comes close to allowing it, the most telling first.
+
+    No fix among them reaches another subject or another namespace.
+    """
+    wanted, caller = Permission.of(request), Subject.of_user(request.user)
+    grants = {grant.role: grant for grant in reversed(index.in_scope(request))}.values()
+    found = [*subject_misses(index, request), *_unbound_roles(index, caller, wanted)]
+    for grant in index.out_of_scope(request):
+        found += _out_of_scope(index, grant, wanted)
+    for grant in grants:
+        if grant.role not in index.policy.objects:
+            found.append(_missing_role(index, grant, wanted))
+        elif not (wanted.path and grant.binding.namespace):
+            for source in index.sources(grant.role)[:MOST] or [grant.role]:
+                found += rule_misses(index, grant, source, wanted)
+            found += _aggregation(index, grant, wanted)
+    if not any(miss.rank <= Rank.ORPHAN for miss in found):
+        found += built_for(index, request)
+    found = [confined(index, miss, request) for miss in found]
+    found.sort(key=lambda miss: (miss.rank, not (miss.remedy or miss.elsewhere), miss.cause, miss.grant))
+    return list({miss.message: miss for miss in found}.values())
+
+
+def own_role(index: Neighbours, request: Request) -> NearMiss | None:
+    """Where nothing comes close: the caller's own role. One that can take the rule comes first."""
+    own = [
+        NearMiss(
+            Rank.NOTHING,
+            "missing-rule",
+            grant,
+            f"{grant.role}, bound by {grant.binding}, has no "
+            + ("rule for it." if index.policy.rules(grant.role) else "rules at all."),
+            f"Add a rule for this request to {grant.role}.",
+            Extension(index.policy.objects[grant.role]),
+        )
+        for grant in index.in_scope(request)
+        if grant.role in index.policy.objects and grant.subject.kind != "Group"
+        if index.is_editable(grant.role) and grant.role not in index.aggregates
+    ]
+
+    def fit(miss: NearMiss) -> tuple[bool, bool, int]:
+        rules = index.policy.rules(miss.grant.role)
+        related = any(request.group in (rule.get("apiGroups") or ()) for rule in rules)
+        return not miss.remedy, not related, -len(rules)
+
+    return min((confined(index, miss, request) for miss in own), key=fit, default=None)
+
+
+def holdings(index: Neighbours, request: Request) -> str:
+    """Where nothing comes close and no role of the caller's can take the rule: what it has instead."""
+    caller = Subject.of_user(request.user)
+    if index.is_missing(caller):
+        return f"{written(caller)} does not exist."
+    in_scope = (each for each in index.in_scope(request) if each.binding not in index.defaults.ceiling.objects)
+    if grants := list(in_scope) or list(islice(index.policy.grants_to(request.user, ()), MOST)):
+        held = first_few(f"{each.role} through {each.binding}" for each in grants)
+        filled = [each.role for each in grants if each.role in index.aggregates and index.is_editable(each.role)]
+        overwritten = f" {filled[0]} has an aggregationRule, so rules written in it are overwritten." if filled else ""
+        return f"It has {held}, with no rule for this.{overwritten}"
+    return "No binding names it."
+
+
+def _out_of_scope(index: Neighbours, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
+    """That a role is bound in one namespace is no sign that all of it is meant for another, or for every one."""
+    place, twin = grant.binding.namespace, Ref("Role", wanted.namespace, grant.role.name)
+    start = f"{grant.binding} gives it only in namespace {place}"
+    if grant.role not in index.policy.objects and grant.role.kind == "Role" and index.role_allows(twin, wanted):
+        name = index.free_name(grant.binding.name, wanted.namespace, place)
+        binding = make_binding(name, twin, [grant.subject], namespace=wanted.namespace)
+        message = f"{twin} would allow it, but {grant.binding} is in namespace {place}."
+        edit = Edit(index.policy.objects[grant.binding], binding)
+        yield NearMiss(Rank.FAULT, "other-namespace", grant, message, f"Bind it in namespace {wanted.namespace}.", edit)
+    elif not index.role_allows(grant.role, wanted):
+        return
+    elif wanted.namespace:
+        # Away from the account's own namespace, the binding has most likely just landed in the wrong one.
+        rank = Rank.SCOPE if grant.subject.namespace == wanted.namespace else Rank.POSSIBLE
+        yield NearMiss(rank, "other-namespace", grant, f"{start}.", f"{grant_only(wanted)}.")
+    elif wanted.path or index.words.is_cluster_scoped(wanted.group, wanted.resource):
+        message = f"{start}, and {wanted.path or wanted.resource} is cluster-scoped."
+        yield NearMiss(Rank.LIKELY, "namespaced-binding", grant, message, f"{grant_only(wanted)}.")
+    else:
+        fix = f"{grant_only(wanted)}."
+        if index.words.resource(wanted.group, wanted.resource):
+            fix = f"Have the client keep to namespace {place}. If it must see every namespace: {fix}"
+        yield NearMiss(Rank.SCOPE, "namespaced-binding", grant, f"{start}, and the request is cluster-wide.", fix)
+
+
+def _missing_role(index: Neighbours, grant: Grant, wanted: Permission) -> NearMiss:
+    fix: Text
+    role, ref, objects = grant.role, grant.binding, index.policy.objects
+    start = f"{ref} refers to {role}, which does not exist."
+    meant = _role_meant(index, grant, wanted)
+    if meant is None:
+        twins = (each for each in index.roles_named(role.name) if each.namespace in ("", ref.namespace))
+        message = " ".join([start, *(f"There is a {twin}." for twin in twins)])
+        extension = Extension(make_role(role.name, [], namespace=role.namespace))
+        return NearMiss(Rank.PART, "missing-role", grant, message, "Create that role.", extension)
+    message = f"{start} {meant} would allow it, and is our guess for the one that was meant."
+    if meant.namespace not in ("", ref.namespace):
+        copy = make_role(role.name, [], namespace=role.namespace) | {"rules": index.policy.rules(meant)}
+        fix, edit = f"If that is the role, create it as {role}.", Edit(objects[meant], copy)
+    else:
+        name = index.free_name(ref.name, ref.namespace, "fixed")
+        edit = Edit(objects[ref], make_binding(name, meant, subjects_of(objects[ref]), namespace=ref.namespace))
+        delete = ["delete", ref.kind.lower(), ref.name, *(["-n", ref.namespace] if ref.namespace else [])]
+        replaced = kubectl("A roleRef cannot change, so add a binding, and then run: {}", *delete)
+        fix = joined("If that is the role, bind it.", replaced)
+    return NearMiss(Rank.FAULT, "missing-role", grant, message, fix, edit, guess=True)
+
+
+def _role_meant(index: Neighbours, grant: Grant, wanted: Permission) -> Ref | None:
+    """The same name in another place or kind, a role that nobody holds with a like name, or a typo away."""
+    name, scope = grant.role.name, grant.binding.namespace
+    twins = sorted(index.roles_named(name), key=lambda each: each.namespace not in ("", scope))
+    unbound = (each for each in index.unbound_roles(scope) if resemblance(each.name, name))
+    alike = sorted(unbound, key=lambda each: -resemblance(each.name, name))
+    in_use = (*index.cluster_roles_for(wanted), *index.defaults.policy.objects)
+    slips = (each for each in in_use if each.kind == "ClusterRole" and resemblance(each.name, name) >= SLIP)
+    roles = (each for among in (twins, alike, slips) for each in among)
+    return next((role for role in roles if role != NODE_ROLE and index.role_allows(role, wanted)), None)
+
+
+def _unbound_roles(index: Neighbours, caller: Subject, wanted: Permission) -> Iterator[NearMiss]:
+    """Roles that nobody holds, that are named after the caller and that have a rule for this very resource."""
+    for role in index.unbound_roles(wanted.namespace):
+        if stem(role.name) == stem(caller.name) and index.role_allows(role, wanted, by_name=True):
+            name = index.free_name(role.name, wanted.namespace, "binding")
+            binding = make_binding(name, role, [caller], namespace=wanted.namespace)
+            message = f"{role} would allow it, but is bound to nobody."
+            fix = f"If it is meant for this caller, bind it to {written(caller)}."
+            grant = Grant(caller, Ref.of(binding), role)
+            yield NearMiss(Rank.SCOPE, "unbound-role", grant, message, fix, Edit(None, binding), guess=True)
+
+
+def _aggregation(index: Neighbours, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
+    if grant.role not in index.aggregates or wanted.path:
+        return
+    objects, bound = index.policy.objects, f"{grant.role}, bound by {grant.binding},"
+    if source := next((each for each in index.sources(grant.role)[:MOST] if index.role_allows(each, wanted)), None):
+        message = f"{bound} selects {source}, which allows it, but has not been given its rules."
+        fix = "The controller manager copies them. Check that it runs."
+        yield NearMiss(Rank.SCOPE, "not-aggregated", grant, message, fix)
+        return
+    selectors = (each.get("matchLabels") for each in selectors_of(objects[grant.role]))
+    needed: dict[str, str] = next(filter(None, selectors), {})
+    # That view leaves out Secrets is no mistake.
+    by_design = wanted.group in index.words.built_in_groups and not index.is_editable(grant.role)
+    for role in index.cluster_roles_for(wanted) if needed else ():
+        labels = labels_of(objects[role])
+        meant_to = [key for key in labels if "aggregate" in key.lower() or any(resemblance(key, k) for k in needed)]
+        if not index.role_allows(role, wanted) or (not meant_to and (by_design or index.holders(role))):
+            continue
+        # A label that feeds another role is a decision. One that feeds none is a slip.
+        if meant_to and index.is_aggregated(objects[role]):
+            continue
+        rank = Rank.FAULT if meant_to else Rank.SCOPE
+        lacking = ", ".join(f'{key}: "{value}"' for key, value in needed.items())
+        message = f"{bound} does not collect {role}, which would allow it but lacks the label {lacking}."
+        fix = f"{grant_only(wanted)}, because the label would reach other subjects: all who have {grant.role.name}."
+        yield NearMiss(rank, "aggregation-label", grant._replace(role=role), message, fix, guess=True)

@@ -1,0 +1,1 @@
+"""Which permissions are dangerous, and why."""

@@ -1,0 +1,94 @@
+"""Bindings that give risky permissions to a crowd: everyone, all service accounts, all nodes or a default account."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rbac_repair.model.objects import BINDING_KINDS, Ref, annotations_of, role_of, subjects_of
+from rbac_repair.model.permission import Permission, Rule, expand, path_matches
+from rbac_repair.model.subject import ALL_NODES, Subject
+from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.rbac.risks.table import risk_of
+
+ACCEPTED = "rbac-repair/accept-open-access"
+"""The annotation that accepts a binding. Its value is the reason."""
+_NOT_A_REASON = ("", "false", "no")
+_SENSITIVE_PATHS = ("/debug/pprof/", "/logs/")
+
+
+class OpenAccess(NamedTuple):
+    binding: Ref
+    role: Ref
+    subjects: tuple[Subject, ...]
+    """Those of its subjects that stand for a crowd."""
+    risky: tuple[Permission, ...]
+    """In order, and without the binding's namespace. Of a rule's names there is only the first."""
+    accepted: bool
+    """It changes what is reported, never what is planned: whoever can write the binding can set it."""
+
+    @property
+    def cluster_wide(self) -> bool:
+        """Whether it is the worst kind: in every namespace, and for more than one namespace's accounts."""
+        return not self.binding.namespace and any(map(_is_wide, self.subjects))
+
+
+def open_access(policy: Policy) -> list[OpenAccess]:
+    """In order of their bindings. No default of any recorded version is among them, unless someone has extended it.
+
+    Give it `Judge.policy`: until RBAC is loaded, the stored policy lacks roles such as cluster-admin.
+    """
+    found = []
+    risks: dict[tuple[Ref, str], tuple[Permission, ...]] = {}
+    for ref, obj in policy.objects.items():
+        # A RoleBinding from a manifest may name no namespace yet, and then grants nothing.
+        if ref.kind not in BINDING_KINDS or (ref.kind == "RoleBinding" and not ref.namespace):
+            continue
+        if crowds := tuple(dict.fromkeys(s for s in subjects_of(obj) if _is_wide(s) or s.is_default_account)):
+            key = role, _ = role_of(obj), ref.namespace
+            if key not in risks:
+                risks[key] = _risky(policy.rules(role), ref.namespace)
+            if risks[key]:
+                reason = str(annotations_of(obj).get(ACCEPTED) or "").strip().lower()
+                found.append(OpenAccess(ref, role, crowds, risks[key], reason not in _NOT_A_REASON))
+    return sorted(found)
+
+
+def without_open_access(policy: Policy) -> Policy:
+    """What would be left if each such binding, accepted or not, were deleted."""
+    found = open_access(policy)
+    return policy.without(each.binding for each in found) if found else policy
+
+
+def without_broad_groups(policy: Policy, defaults: Policy) -> Policy:
+    """Without what someone has given to everyone or to all service accounts, risky or not, and without open access.
+
+    Whoever narrows one such binding means to remove the others too, so nobody's role may depend on them.
+    """
+    opened = {each.binding: each.subjects for each in open_access(policy)}
+    trimmed = []
+    for ref, obj in policy.objects.items():
+        own = subjects_of(defaults.objects.get(ref, {}))
+        broad = {each for each in subjects_of(obj) if each.is_everyone or each in opened.get(ref, ())}.difference(own)
+        if broad := {each for each in broad if each.kind == "Group"}:
+            trimmed.append({**obj, "subjects": [each.entry() for each in subjects_of(obj) if each not in broad]})
+    return policy.with_objects(trimmed)
+
+
+def _is_wide(subject: Subject) -> bool:
+    return subject.is_everyone or subject == ALL_NODES
+
+
+def _risky(rules: Iterable[Rule], namespace: str) -> tuple[Permission, ...]:
+    # A tenant's role can list any number of names, and none of them changes the risk.
+    short = (
+        {**rule, "resourceNames": sorted(rule.get("resourceNames") or (), key=lambda n: not n)[:1]} for rule in rules
+    )
+    return tuple(sorted(each._replace(namespace="") for each in expand(short, namespace) if _is_risky(each)))
+
+
+def _is_risky(permission: Permission) -> bool:
+    if permission.path:
+        # Discovery and the health checks are written with wildcards, and are public by design.
+        return any(path_matches(permission.path, path) for path in _SENSITIVE_PATHS) and bool(risk_of(permission))
+    return bool(risk_of(permission))
