@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import ops
 
@@ -17,7 +19,7 @@ from commands import JujuCommands
 from config import Config
 from connection import Connection
 from peers import ENDPOINT, Peers
-from rbac_repair import Codes, Finding, InputError, Report
+from rbac_repair import Cluster, Codes, Finding, InputError, Report
 from rbac_repair.relation import PermissionsProvider
 from results import results_of
 from upkeep import Upkeep, end_cluster_wide_grants, end_relations_grants, log_changes
@@ -60,7 +62,7 @@ class RbacRepairCharm(ops.CharmBase):
             framework.observe(self.on[name].action, self._on_action)
 
     def _on_reconcile(self, event: ops.EventBase) -> None:
-        changed = self._reconcile(always_wait=isinstance(event, ops.ConfigChangedEvent))
+        changed = self._reconcile(wait_for_pods=isinstance(event, ops.ConfigChangedEvent))
         if changed or (self._headline and self._headline.as_status() != self.unit.status):
             self._peers.wake()
 
@@ -100,14 +102,11 @@ class RbacRepairCharm(ops.CharmBase):
             event.fail(error.spelled(commands))
             return
         if action.diagnoses or (report.changes and not report.dry_run):
-            # Hooks judge by the option's mode, which is not an action's where they only report.
-            same_mode = action.diagnoses and self._config.action_mode == self._config.hook_mode
-            current = report if same_mode and not report.changes else None
-            self._reconcile(writes=False, answers=action.writes and not report.dry_run, report=current)
+            self._refresh_after(action, report)
             self._peers.wake()
         report = report.spelled(commands)
         switch = principal.switch_command(self, report.mode.wanted)
-        verdict = status.verdict(report, self._headline if action.diagnoses else None, switch)
+        verdict = status.verdict(report, self._headline if action.checks_as_hooks_do else None, switch)
         event.set_results(results_of(report, verdict, verbose=action.verbose, spell=commands))
         if not report.ok:
             event.fail(verdict.replace("\n", " ")[:2000])
@@ -122,48 +121,72 @@ class RbacRepairCharm(ops.CharmBase):
             unasked = Finding(Codes.NOT_RECHECKED, "warning", f"The cluster was not asked. {error}")
             return replace(report, findings=(*report.findings, unasked))
 
-    def _reconcile(
-        self, *, writes: bool = True, answers: bool = False, always_wait: bool = False, report: Report | None = None
-    ) -> bool:
-        """Look at the cluster once, unless given a report on it. Returns whether the others should look too."""
-        leads = writes and self.unit.is_leader()
+    def _reconcile(self, *, wait_for_pods: bool = False) -> bool:
+        """What every hook does. Returns whether the other units should look at the cluster too."""
+        upkeep, leads = Upkeep(self._connection, HOOK_SECONDS), self.unit.is_leader()
+        revoked = leads and upkeep.end_expired_grants() | upkeep.serve_relations(self._permissions)
+        repairs = leads and self._config.hooks_repair
+        report = self._observe(partial(self._repair, wait_for_pods) if repairs else self._check, upkeep)
+        if report is None:
+            return revoked
+        self._tend_requests(report, upkeep)
+        has_new_answer = self._publish(report, upkeep)
+        return revoked or bool(report.changes) or has_new_answer
+
+    def _refresh_after(self, action: Action, report: Report) -> None:
+        """Bring the status up to date with what an action has found or changed. No role is repaired here."""
         upkeep = Upkeep(self._connection, HOOK_SECONDS)
-        revoked = leads and upkeep.end_expired_grants()
-        if leads or answers:
-            revoked |= upkeep.serve_relations(self._permissions)
+        if action.writes and not report.dry_run:
+            upkeep.serve_relations(self._permissions)
+        # Hooks go by the option's mode, which is not an action's where they only report.
+        is_current = action.checks_as_hooks_do and self._config.action_mode == self._config.hook_mode
+        if current := report if is_current and not report.changes else self._observe(self._check, upkeep):
+            self._publish(current, upkeep)
+
+    def _observe(self, job: Callable[[Cluster], Report], upkeep: Upkeep) -> Report | None:
+        """None if the job fails, and the status then says why."""
         try:
-            report = report or self._observe(upkeep.seconds_left, repairs=leads, always_wait=always_wait)
+            self._config.validate()
+            with self._connection.open(upkeep.seconds_left) as cluster:
+                return job(cluster)
         except rbac_repair.Error as error:
             logger.warning("%s", error)
             self._headline = status.of_error(error, self._commands).with_remarks(self._alerts.write_metrics(None))
-            return revoked
-        self._peers.share_log()
-        switch = report.coverage.switch if report.coverage else ""
-        if leads:
+            return None
+
+    def _check(self, cluster: Cluster) -> Report:
+        settings = self._connection.settings
+        return rbac_repair.check(cluster, mode=self._config.hook_mode, shared_logs=self._peers.logs, **settings)
+
+    def _repair(self, wait_if_unchanged: bool, cluster: Cluster) -> Report:
+        """A pod that is stuck for another reason must not hold the machine's lock every five minutes."""
+        report = rbac_repair.repair(
+            cluster,
+            mode=self._config.hook_mode,
+            wait=POD_WAIT_SECONDS,
+            wait_if_unchanged=wait_if_unchanged,
+            then_check=self._peers.logs,
+            **self._connection.settings,
+        )
+        log_changes(report)
+        return report
+
+    def _tend_requests(self, report: Report, upkeep: Upkeep) -> None:
+        if self.unit.is_leader():
             upkeep.clear_settled_requests()
-        if writes and self._config.collect_requests:
+        if self._config.collect_requests:
             upkeep.collect_requests(self.charm_dir, self.unit.name)
-            if leads and "AlwaysAllow" in report.mode.observed:
+            if self.unit.is_leader() and "AlwaysAllow" in report.mode.observed:
                 upkeep.file_forecast(report)
+
+    def _publish(self, report: Report, upkeep: Upkeep) -> bool:
+        """Set the status, the gauges and the peers' summary. Returns whether the leader has a new verdict."""
+        self._peers.share_log()
         pending = upkeep.count(report)
         upkeep.remarks += self._alerts.write_metrics(report, pending)
         command = principal.switch_command(self, report.mode.wanted)
         self._headline = status.of_report(report, self._commands, command).with_remarks(upkeep.remarks)
-        new_answer = self._peers.take_switch(switch) and self.unit.is_leader()
-        return revoked or bool(report.changes) or new_answer
-
-    def _observe(self, seconds: float, *, repairs: bool, always_wait: bool) -> Report:
-        self._config.validate()
-        with self._connection.open(seconds) as cluster:
-            settings = {"mode": self._config.hook_mode, **self._connection.settings}
-            if not (repairs and self._config.hooks_repair):
-                return rbac_repair.check(cluster, shared_logs=self._peers.logs, **settings)
-            # A pod that is stuck for another reason must not hold the machine's lock every five minutes.
-            report = rbac_repair.repair(
-                cluster, wait=POD_WAIT_SECONDS, wait_if_unchanged=always_wait, then_check=self._peers.logs, **settings
-            )
-        log_changes(report)
-        return report
+        return self._peers.take_switch(report.coverage.switch if report.coverage else "") and self.unit.is_leader()
 
 
 if __name__ == "__main__":

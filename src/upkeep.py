@@ -69,8 +69,8 @@ class Upkeep:
 
     def count(self, diagnosis: Report) -> int | None:
         """Returns how many requests are pending, if that could be read."""
-        if amiss := {finding.details["grant"] for finding in diagnosis.findings if "grant" in finding.details}:
-            self.remarks.insert(0, f"{counted(len(amiss), 'grant')} may not end on time.")
+        if unsure_grants := {finding.details["grant"] for finding in diagnosis.findings if "grant" in finding.details}:
+            self.remarks.insert(0, f"{counted(len(unsure_grants), 'grant')} may not end on time.")
         if pending := self._step(_UNCOUNTED, rbac_repair.list_requests, share=1).rows:
             self.remarks.insert(0, f"{counted(len(pending), 'pending request')}.")
         return None if _UNCOUNTED in self.remarks else len(pending)

@@ -61,6 +61,11 @@ class Action:
     def writes(self) -> bool:
         return False
 
+    @property
+    def checks_as_hooks_do(self) -> bool:
+        """Whether its report can become the status."""
+        return False
+
     def run(self, cluster: Cluster, call: Call) -> Report:
         raise NotImplementedError
 

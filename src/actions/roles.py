@@ -22,6 +22,10 @@ class Check(Action):
     def writes(self) -> bool:
         return self.file_requests
 
+    @property
+    def checks_as_hooks_do(self) -> bool:
+        return self.min_span is None and not self.despite
+
     def run(self, cluster: Cluster, call: Call) -> Report:
         report = rbac_repair.check(
             cluster, shared_logs=call.logs, **self.keywords("file_requests"), **call.settings_and_mode

@@ -9,12 +9,12 @@ import yaml
 
 import lab
 from integration import principal
-from integration.scene import GRANTED_ROLE, NAMESPACE, REFUSAL, Scene
+from integration.scene import GRANTED_ROLE, NAMESPACE, REFUSAL, RefusalContext
 
 
 @pytest.mark.matrix
 def test_the_scene_is_a_fault_that_the_charm_reports_and_repairs(plane):
-    scene = Scene(plane.kubeconfig)
+    scene = RefusalContext(plane.kubeconfig)
     scene.install()
     unit = lab.Unit(plane, config={"namespaces": NAMESPACE})
     status = unit.hook("config-changed")

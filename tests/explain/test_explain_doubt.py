@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import rbac_repair
 from rbac_objects import BOT, binding, role, rule, snapshot
-from rbac_repair.access import authorizer as judge
+from rbac_repair.access import authorizer as authorizer
 from rbac_repair.cli import cli
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.subject import Subject
@@ -110,7 +110,7 @@ def test_a_line_that_breaks_after_is_forbidden_is_no_all_clear():
 
 
 def test_the_server_confirms_every_request_that_is_called_allowed(plane, monkeypatch):
-    monkeypatch.setattr(judge, "SAMPLE", 1)
+    monkeypatch.setattr(authorizer, "SAMPLE", 1)
     plane.apply([role(rule(verbs="get")), binding()])
     lines = [message_of(PODS._replace(name=name).request(BOT)) for name in "abc"]
     with rbac_repair.connect(plane.kubeconfig) as cluster:

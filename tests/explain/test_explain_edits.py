@@ -10,7 +10,7 @@ import yaml
 import lab
 import rbac_repair
 from rbac_objects import BOT, account, binding, deployment, role, rule, snapshot
-from rbac_repair.access import authorizer as judge
+from rbac_repair.access import authorizer as authorizer
 from rbac_repair.access.recorded_tables import recorded_kinds
 from rbac_repair.kube.reviews import review
 from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS, Ref, role_of, subjects_of
@@ -391,8 +391,8 @@ def test_thousands_of_refusals_take_few_access_reviews(plane):
         calls, send = [], cluster.transport.send
         cluster.transport.send = lambda *words, **options: calls.append(words) or send(*words, **options)
         evidence = [each.evidence for each in rbac_repair.explain(text, cluster=cluster).findings]
-    assert (len(evidence), evidence.count("confirmed")) == (1000, judge.SAMPLE)
-    assert len(calls) < judge.SAMPLE + 60
+    assert (len(evidence), evidence.count("confirmed")) == (1000, authorizer.SAMPLE)
+    assert len(calls) < authorizer.SAMPLE + 60
 
 
 def shared_clusters(reference_data):

@@ -11,7 +11,7 @@ REFUSAL = 'pods is forbidden: User "sam" cannot list resource "pods" in API grou
 _CONTROLLER = f"system:serviceaccount:{NAMESPACE}:calico-kube-controllers"
 
 
-class Scene:
+class RefusalContext:
     def __init__(self, kubeconfig):
         self._api = config.new_client_from_config(str(kubeconfig), persist_config=False)
 

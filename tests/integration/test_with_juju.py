@@ -8,7 +8,7 @@ import pytest
 
 import principal
 from juju_cli import Juju
-from scene import GRANTED_ROLE, NAMESPACE, REFUSAL, Scene
+from scene import GRANTED_ROLE, NAMESPACE, REFUSAL, RefusalContext
 
 APP = "rbac-repair"
 SECRET = "admin-kubeconfig"
@@ -29,7 +29,7 @@ def juju(given):
 
 @pytest.fixture(scope="module")
 def scene(given):
-    return Scene(given.admin_kubeconfig)
+    return RefusalContext(given.admin_kubeconfig)
 
 
 def wait_until_ready(juju, count):

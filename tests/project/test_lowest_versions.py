@@ -9,8 +9,8 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 TESTS = [
-    "tests/auditlog/test_audit_reading.py",
-    "tests/cluster/test_replies.py",
+    "tests/usage/test_audit_reading.py",
+    "tests/kube/test_replies.py",
     "tests/files",
     "tests/grants/test_grant_records.py",
     "tests/model",

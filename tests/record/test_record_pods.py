@@ -18,7 +18,7 @@ import rbac_repair
 from access_scenes import pending
 from rbac_repair.features.record import record_pods as job
 from rbac_repair.features.record.address import parse_address
-from rbac_repair.features.record.pure import relayed_requests as traffic
+from rbac_repair.features.record.pure import relayed_requests as relayed
 from rbac_repair.features.record.pure.exchange import Exchange
 from rbac_repair.features.record.record_pods import record_pods
 from rbac_repair.model.subject import Subject
@@ -237,8 +237,8 @@ def test_addresses_as_people_type_them():
 
 
 def test_calls_past_the_limit_are_reported_and_not_kept(monkeypatch):
-    monkeypatch.setattr(traffic, "MOST_PERMISSIONS", 2)
-    seen = traffic.Traffic()
+    monkeypatch.setattr(relayed, "MOST_PERMISSIONS", 2)
+    seen = relayed.RelayedRequests()
     for name in "abcab":
         seen.add(Subject.of_user(APP), Exchange(method="GET", url=f"{WEB}/configmaps/{name}", status=200))
     report = seen.report(Policy.from_objects([]), (), allow_risky=False, exact=True)

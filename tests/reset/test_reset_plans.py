@@ -50,7 +50,7 @@ def extended(policy, ref):
     return edited(policy, ref, rules=[*policy.rules(ref), *make_role("extra", [EXTRA])["rules"]])
 
 
-def rehearse(policy, **facts):
+def plan_all(policy, **facts):
     usual = {
         "installations": INSTALLED,
         "needs": component_needs(INSTALLED, DEFAULTS),
@@ -63,7 +63,7 @@ def rehearse(policy, **facts):
         "prune": False,
         "kubelets": Kubelets(renewing=["n1"]),
     }
-    return Reset(**usual | facts).rehearse(policy)
+    return Reset(**usual | facts).plan_all(policy)
 
 
 def done(writes):
@@ -82,19 +82,19 @@ WORKAROUND = bound(PRISTINE, "nodes", "system:node", ALL_NODES)
 
 
 def test_a_healthy_cluster_gets_no_write_whatever_the_flags():
-    plan = rehearse(HEALTHY, all_defaults=True, prune=True)
+    plan = plan_all(HEALTHY, all_defaults=True, prune=True)
     assert (done(plan.writes), plan.findings) == ([], ())
 
 
 def test_nodes_get_the_narrow_role_before_they_lose_the_wide_one_and_any_stop_can_be_finished():
-    writes = rehearse(WORKAROUND).writes
+    writes = plan_all(WORKAROUND).writes
     for count in range(len(writes) + 1):
         stopped = simulate(WORKAROUND, writes[:count])
         assert node_may(stopped, "list", "secrets") or node_may(stopped, "get", "namespaces"), count
-        finished = simulate(stopped, rehearse(stopped).writes)
+        finished = simulate(stopped, plan_all(stopped).writes)
         assert (node_may(finished, "list", "secrets"), node_may(finished, "get", "namespaces")) == (False, True), count
         assert binding("nodes") not in finished.objects
-    assert done(rehearse(finished).writes) == []
+    assert done(plan_all(finished).writes) == []
 
 
 @pytest.mark.parametrize(
@@ -109,21 +109,21 @@ def test_nodes_get_the_narrow_role_before_they_lose_the_wide_one_and_any_stop_ca
     ],
 )
 def test_nodes_stay_bound_where_nothing_could_show_that_they_work_without(facts):
-    plan = rehearse(WORKAROUND, **facts)
+    plan = plan_all(WORKAROUND, **facts)
     assert ("workaround-kept", "error") in codes(plan)
     assert binding("nodes") not in {write.ref for write in plan.writes}
 
 
 def test_others_in_a_binding_of_nodes_stay():
     policy = bound(HEALTHY, "mixed", "system:node", N1, JO)
-    assert subjects_of(simulate(policy, rehearse(policy).writes).objects[binding("mixed")]) == [JO]
+    assert subjects_of(simulate(policy, plan_all(policy).writes).objects[binding("mixed")]) == [JO]
 
 
 def test_a_wrong_default_binding_is_replaced_unless_the_caller_lives_on_it_or_the_mode_is_unknown():
     policy = bound(HEALTHY, "system:node-proxier", "cluster-admin", Subject("User", "system:kube-proxy"))
-    assert done(rehearse(policy).writes) == [("replace", binding("system:node-proxier"))]
+    assert done(plan_all(policy).writes) == [("replace", binding("system:node-proxier"))]
     for facts in ({"caller": Identity("system:kube-proxy", ())}, {"mode": replace(ENFORCING, uncertainty="unsure")}):
-        plan = rehearse(policy, **facts)
+        plan = plan_all(policy, **facts)
         assert (done(plan.writes), codes(plan)) == ([], {("removal-refused", "error")})
 
 
@@ -181,8 +181,8 @@ def with_leftovers(policy):
 def test_prune_deletes_only_our_component_objects_and_bindings_first():
     wanted = [("delete", binding("rbac-repair:gone")), ("delete", role("rbac-repair:gone"))]
     assert done(plan_prune(with_leftovers(HEALTHY), INSTALLED)) == wanted
-    assert done(rehearse(with_leftovers(HEALTHY), prune=True).writes) == wanted
-    assert done(rehearse(with_leftovers(HEALTHY)).writes) == []
+    assert done(plan_all(with_leftovers(HEALTHY), prune=True).writes) == wanted
+    assert done(plan_all(with_leftovers(HEALTHY)).writes) == []
 
 
 def test_prune_cuts_back_to_the_template_and_adds_nothing():
@@ -197,12 +197,12 @@ def test_prune_removes_nothing_that_an_unknown_workload_may_live_on():
     policy = with_leftovers(HEALTHY)
     assert plan_prune(policy, [*INSTALLED, replace(INSTALLED[0], objects=())]) == ()
     for facts in ({"overlooked": True}, {"running": frozenset([JO])}):
-        plan = rehearse(policy, prune=True, **facts)
+        plan = plan_all(policy, prune=True, **facts)
         assert (done(plan.writes), codes(plan)) == ([], {("kept", "warning")})
 
 
 def test_undo_takes_back_a_reset_stopped_at_any_write_and_keeps_our_roles():
-    writes = rehearse(WORKAROUND).writes
+    writes = plan_all(WORKAROUND).writes
     backup = Backup().extended(writes)
     for count in range(len(writes) + 1):
         stopped = simulate(WORKAROUND, writes[:count])

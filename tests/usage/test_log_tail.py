@@ -21,7 +21,7 @@ FIRST_LINE = hashlib.sha256(b"line 0\n").hexdigest()
 PLACE_V1 = f'{{"version":1,"first_line":"{FIRST_LINE}","offset":7,"modified":1.5}}'
 
 
-class Log:
+class UsageRecord:
     """A log with a clock of its own, and a reader that keeps its place."""
 
     def __init__(self, folder):
@@ -77,14 +77,14 @@ STEPS = ["write", "write", "write", "rename", "compress", "copy_and_truncate", "
 def test_every_line_is_read_once_and_in_order_however_the_log_is_rotated(steps):
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(log_tail, "BLOCK_BYTES", 10)
-        log = Log(folder)
+        log = UsageRecord(folder)
         for step in ("read", *steps, "read"):
             getattr(log, step)()
         assert log.read_so_far == log.written
 
 
 def test_a_line_that_is_still_being_written_waits_for_its_end(tmp_path):
-    log = Log(tmp_path)
+    log = UsageRecord(tmp_path)
     log.append(b"ha")
     log.read()
     assert log.read_so_far == b"line 0\n"
@@ -94,7 +94,7 @@ def test_a_line_that_is_still_being_written_waits_for_its_end(tmp_path):
 
 
 def test_when_the_last_file_has_been_deleted_only_newer_ones_are_read(tmp_path):
-    log = Log(tmp_path)
+    log = UsageRecord(tmp_path)
     for step in ("rename", "write", "read", "rename", "write", "rename", "write"):
         getattr(log, step)()
     next(path for path in tmp_path.iterdir() if path.read_bytes() == b"line 1\n").unlink()
@@ -106,7 +106,7 @@ def test_when_the_last_file_has_been_deleted_only_newer_ones_are_read(tmp_path):
 
 def test_a_line_with_no_end_in_sight_does_not_block_the_reader(tmp_path, monkeypatch):
     monkeypatch.setattr(log_tail, "BLOCK_BYTES", 10)
-    log = Log(tmp_path)
+    log = UsageRecord(tmp_path)
     log.append(b"x" * 1000 + b"\nlast\n")
     assert max(len(block) for block, _ in read_on(log.path, None)) <= 20
     log.read()
@@ -119,7 +119,7 @@ def test_a_missing_log_is_named(tmp_path):
 
 
 def test_a_place_of_format_1_is_still_understood(tmp_path):
-    log = Log(tmp_path)
+    log = UsageRecord(tmp_path)
     log.write()
     assert [block for block, _ in read_on(log.path, read_record(PLACE_V1, Place, VERSION, "It"))] == [b"line 1\n"]
 
@@ -127,7 +127,7 @@ def test_a_place_of_format_1_is_still_understood(tmp_path):
 @given(mangled(PLACE_V1))
 def test_a_mangled_place_is_refused_or_yields_part_of_the_log(text):
     with tempfile.TemporaryDirectory() as folder, suppress(InputError):
-        log = Log(folder)
+        log = UsageRecord(folder)
         log.place = read_record(text, Place, VERSION, "It")
         log.read()
         assert log.written.endswith(log.read_so_far)

@@ -25,7 +25,7 @@ SAMPLE = 200
 _AT_ONCE = 8
 
 
-class Judge:
+class Authorizer:
     """Reads from the source only what it has not been given, and only when a question calls for it."""
 
     def __init__(

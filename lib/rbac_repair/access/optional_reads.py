@@ -19,7 +19,7 @@ _SECONDS = 10.0
 _SHARE = 0.2
 
 
-class Surroundings:
+class OptionalReads:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.unread: dict[str, ClusterError] = {}

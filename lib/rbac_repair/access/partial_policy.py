@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.source import Source
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
@@ -27,20 +27,20 @@ _IN_EVERY_CLUSTER = {
 """Defaults that only a listing of the whole kind, in all namespaces, has together."""
 
 
-def unresolved(judge: Judge, asker: Request | None = None) -> Iterator[Finding]:
+def unresolved(authorizer: Authorizer, asker: Request | None = None) -> Iterator[Finding]:
     """Stops for an answer about everyone, and warnings for one about the `asker`, whose yes more files cannot undo.
 
     Raises InputError where the files give no answer at all.
     """
-    unclear = unclear_input(judge.source)
+    unclear = unclear_input(authorizer.source)
     if unclear and asker:
         raise InputError(joined(unclear[0].message, unclear[0].advice))
     yield from unclear
-    if not is_plain(judge):
+    if not is_plain(authorizer):
         return
-    if not (unclear or has_bindings(judge)):
+    if not (unclear or has_bindings(authorizer)):
         raise InputError(joined(_NO_BINDINGS, SAVE_ALL))
-    for finding in (*missing_kinds(judge), *_only_namespaced(judge), *_open_bindings(judge, asker)):
+    for finding in (*missing_kinds(authorizer), *_only_namespaced(authorizer), *_open_bindings(authorizer, asker)):
         yield replace(finding, severity="warning", stop=False) if asker else finding
 
 
@@ -49,30 +49,32 @@ def unclear_input(source: Source) -> list[Finding]:
     return [each.as_stop() for each in source.warnings if each.code == Codes.NOT_UNDERSTOOD]
 
 
-def is_plain(judge: Judge) -> bool:
+def is_plain(authorizer: Authorizer) -> bool:
     """Whether it judges by plain files, which unlike a cluster or its snapshot may hold only a part of a policy."""
-    return not (judge.source.live or judge.version)
+    return not (authorizer.source.live or authorizer.version)
 
 
-def has_bindings(judge: Judge) -> bool:
-    return any(ref.kind in BINDING_KINDS for ref in judge.stored.objects)
+def has_bindings(authorizer: Authorizer) -> bool:
+    return any(ref.kind in BINDING_KINDS for ref in authorizer.stored.objects)
 
 
-def _holds_every(judge: Judge, kind: str) -> bool:
+def _holds_every(authorizer: Authorizer, kind: str) -> bool:
     """Whether an object of this kind that the policy lacks does not exist."""
     marks = (Ref(kind, *each) for each in _IN_EVERY_CLUSTER.get(kind, ()))
-    return not is_plain(judge) or all(each in judge.stored.objects for each in marks)
+    return not is_plain(authorizer) or all(each in authorizer.stored.objects for each in marks)
 
 
-def may_give_access(judge: Judge, role: Ref) -> bool:
+def may_give_access(authorizer: Authorizer, role: Ref) -> bool:
     """For a role that the policy lacks. It may be a default of some versions only, as that for OIDC discovery is."""
-    default = judge.defaults.ceiling.rules(role)
-    return not _holds_every(judge, role.kind) and not (default and all(each.get("nonResourceURLs") for each in default))
+    default = authorizer.defaults.ceiling.rules(role)
+    return not _holds_every(authorizer, role.kind) and not (
+        default and all(each.get("nonResourceURLs") for each in default)
+    )
 
 
-def missing_kinds(judge: Judge) -> Iterator[Finding]:
+def missing_kinds(authorizer: Authorizer) -> Iterator[Finding]:
     """For a dump from a cluster that has one kind in full and not the others."""
-    lacking = [f"{kind}s" for kind in RBAC_KINDS if not _holds_every(judge, kind)]
+    lacking = [f"{kind}s" for kind in RBAC_KINDS if not _holds_every(authorizer, kind)]
     if 0 < len(lacking) < len(RBAC_KINDS):
         message = (
             f"The files are only a part of a cluster's policy: they lack the {' and '.join(lacking)} that every "
@@ -81,18 +83,18 @@ def missing_kinds(judge: Judge) -> Iterator[Finding]:
         yield stop(Codes.INCOMPLETE, message, SAVE_ALL)
 
 
-def _only_namespaced(judge: Judge) -> Iterator[Finding]:
-    has_none = all(ref.kind != "ClusterRoleBinding" for ref in judge.stored.objects)
-    if has_none and not any(_holds_every(judge, kind) for kind in RBAC_KINDS):
+def _only_namespaced(authorizer: Authorizer) -> Iterator[Finding]:
+    has_none = all(ref.kind != "ClusterRoleBinding" for ref in authorizer.stored.objects)
+    if has_none and not any(_holds_every(authorizer, kind) for kind in RBAC_KINDS):
         message = "The files hold no ClusterRoleBinding, so they do not say who has access across the cluster."
         yield stop(Codes.INCOMPLETE, message, SAVE_ALL)
 
 
-def _open_bindings(judge: Judge, asker: Request | None) -> Iterator[Finding]:
+def _open_bindings(authorizer: Authorizer, asker: Request | None) -> Iterator[Finding]:
     theirs = {Subject.of_user(asker.user), *(Subject("Group", name) for name in asker.groups)} if asker else None
-    grants = [grant for grant in judge.stored.grants() if theirs is None or grant.subject in theirs]
+    grants = [grant for grant in authorizer.stored.grants() if theirs is None or grant.subject in theirs]
     homeless = {each.binding for each in grants if each.binding.kind == "RoleBinding" and not each.binding.namespace}
-    unknown = {each.binding: each.role for each in grants if each.role not in judge.policy.objects}
+    unknown = {each.binding: each.role for each in grants if each.role not in authorizer.policy.objects}
     for binding, role in sorted(unknown.items()):
         if binding not in homeless:
             message = f"{binding} names {role}, which is neither in the files nor a default, so it is not counted."
@@ -100,7 +102,7 @@ def _open_bindings(judge: Judge, asker: Request | None) -> Iterator[Finding]:
             cause = Cause("Not counted, because the role is not in the files", item=str(binding))
             details = {"binding": str(binding), "role": str(role)}
             finding = Finding(Codes.MISSING_ROLE, "warning", message, fix, details=details, cause=cause)
-            yield finding.as_stop() if may_give_access(judge, role) else finding
+            yield finding.as_stop() if may_give_access(authorizer, role) else finding
     if homeless:
         message = f"Not counted, for want of a namespace: {first_few(sorted(homeless))}."
         yield stop(Codes.INCOMPLETE, message, "Set metadata.namespace in the files.")

@@ -31,7 +31,7 @@ class Source(Protocol):
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
-        """What was found amiss when it was saved."""
+        """What was found wrong when it was saved."""
 
     @property
     def seconds_left(self) -> float: ...
@@ -44,7 +44,7 @@ class Source(Protocol):
     def read_mode(self, flags: ServerFlags | None = None) -> ObservedMode: ...
 
     def read_policy(self) -> Policy:
-        """The roles and bindings as they are stored. `Judge` says what they allow."""
+        """The roles and bindings as they are stored. `Authorizer` says what they allow."""
 
     def read_kinds(self) -> Kinds | None: ...
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.live import Cluster
 from rbac_repair.access.source import Source
 from rbac_repair.kube.probes import observe_mode
@@ -72,7 +72,7 @@ def _on_cluster(cluster: Cluster, subject: Subject | None, groups: Sequence[str]
     known = identity.groups if identity else ()
     for_caller = is_caller and set(groups) <= set(known)
     if mode or for_caller:
-        ask = Judge(cluster, mode=mode, for_caller=for_caller).ask_server
+        ask = Authorizer(cluster, mode=mode, for_caller=for_caller).ask_server
         return Access(subject, _groups(subject, groups), ask, "confirmed", mode)
     try:
         return _predicted(cluster, None, subject, groups)
@@ -85,8 +85,8 @@ def _on_cluster(cluster: Cluster, subject: Subject | None, groups: Sequence[str]
 
 
 def _predicted(source: Source, mode: ObservedMode | None, subject: Subject, groups: Sequence[str]) -> Access:
-    judge = Judge(source, mode=mode or REFUSES_PROBES, stored=source.read_policy())
-    return Access(subject, _groups(subject, groups), judge.predicts, "predicted", mode)
+    authorizer = Authorizer(source, mode=mode or REFUSES_PROBES, stored=source.read_policy())
+    return Access(subject, _groups(subject, groups), authorizer.predicts, "predicted", mode)
 
 
 def _groups(subject: Subject, groups: Sequence[str]) -> tuple[str, ...]:

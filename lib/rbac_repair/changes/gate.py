@@ -36,9 +36,9 @@ class Gate:
     def overrides(self, code: str) -> bool:
         return code in self._despite
 
-    def judge(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    def decide(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         """Each stop as an error that says how to override it or, once it is overridden, as a warning."""
-        return tuple(self._judged(finding) if finding.stop else finding for finding in findings)
+        return tuple(self._decided(finding) if finding.stop else finding for finding in findings)
 
     def carry_out(
         self,
@@ -53,8 +53,8 @@ class Gate:
 
         `left_out` are the findings on steps that the plan does without. They are shown, and hold up no other step.
         """
-        stopped = any(finding.severity == "error" for finding in self.judge(plan.findings))
-        plan = replace(plan, findings=self.judge([*plan.findings, *left_out]), dry_run=True)
+        stopped = any(finding.severity == "error" for finding in self.decide(plan.findings))
+        plan = replace(plan, findings=self.decide([*plan.findings, *left_out]), dry_run=True)
         if dry_run:
             return plan
         if stopped:
@@ -62,9 +62,9 @@ class Gate:
         if plan.changes and confirm and not confirm(plan):
             return _DECLINED
         done = write()
-        return replace(done, findings=self.judge(done.findings))
+        return replace(done, findings=self.decide(done.findings))
 
-    def _judged(self, finding: Finding) -> Finding:
+    def _decided(self, finding: Finding) -> Finding:
         if self.overrides(finding.code):
             return replace(finding, severity="warning", advice="")
         way_on = suggest("To go on regardless, add {}.", despite=",".join((*self._despite, finding.code)))

@@ -50,7 +50,7 @@ class RollBack:
     steps: Callable[[Writer], object]
     """Should go by what the cluster holds, since a write whose reply was lost is not in `done`."""
     otherwise: Text
-    """What may be left if the steps fail, and the command that mends it."""
+    """What may be left if the steps fail, and the command that fixes it."""
     seconds: float = _ROLL_BACK_SECONDS
 
 

@@ -23,11 +23,11 @@ def survey(workloads: Iterable[Obj], settings: Settings, policy: Policy, flags: 
     files = template_files(settings.templates) if settings.templates else {}
     components = [*settings.components, *(parse_component(name, text) for name, text in files.items())]
     settings.check_names(components)
-    sightings, findings = recognise(list(workloads), settings, components, policy, flags or ServerFlags())
+    recognitions, findings = recognise(list(workloads), settings, components, policy, flags or ServerFlags())
     templates = {**built_in_templates(), **{component.name: component.template for component in components}}
     for component in components:
         check_syntax(templates, component.name)
-    rendered = installations_of(sightings, settings, templates)
-    recognised = frozenset(sighting.workload for sighting in sightings if sighting.workload)
+    rendered = installations_of(recognitions, settings, templates)
+    recognised = frozenset(recognised.workload for recognised in recognitions if recognised.workload)
     defined = frozenset(component.name for component in components)
     return Survey(rendered.installations, (*rendered.findings, *findings), recognised, defined)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from rbac_repair.access.live import Cluster
 from rbac_repair.components.pure.unbound import mounts_token, tokenless_accounts
-from rbac_repair.diagnosis.logged_requests import checks_of, judge_requests
+from rbac_repair.diagnosis.logged_requests import checks_of, evaluate_requests
 from rbac_repair.diagnosis.observe import Observation
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.objects import Obj, Ref, dig
@@ -71,7 +71,7 @@ def logged_losses(
         return seen.effective.allows(request) and not after.effective.allows(request)
 
     touched = {event: count for event, count in events.items() if any(map(loses, checks_of(event, seen)))}
-    verdicts = judge_requests(after, touched)
+    verdicts = evaluate_requests(after, touched)
     # An agent on every node, or one that reads many objects, is one finding.
     alike: dict[tuple[bool, str, Permission], list[Request]] = defaultdict(list)
     for request in filter(loses, {*verdicts.refused, *verdicts.undecided}):

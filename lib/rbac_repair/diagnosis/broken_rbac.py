@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rbac_repair.access.optional_reads import Surroundings
+from rbac_repair.access.optional_reads import OptionalReads
 from rbac_repair.diagnosis.observe import Observation
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.report import Finding
@@ -13,7 +13,7 @@ from rbac_repair.rbac.lint.inspection import Inspection
 
 def broken_findings(observation: Observation) -> list[Finding]:
     """Damaged defaults, and then what anyone else has written that does not work."""
-    around, mode = Surroundings(observation.source), observation.mode
+    around, mode = OptionalReads(observation.source), observation.mode
     policy, defaults, accounts = observation.policy, observation.defaults, around.accounts
     # A plain list of objects has no version, and may hold only some of the accounts.
     inspection = Inspection(policy, defaults, around.words, accounts, all_accounts=bool(observation.version))

@@ -36,7 +36,7 @@ _ESCALATES = Doubt(
 )
 _UNRECORDED = Doubt(
     "the defaults of this Kubernetes version are not recorded, and may allow it",
-    "Rehearse with the mode Node,RBAC,AlwaysAllow, which makes the default roles and refuses nothing.",
+    "First switch to the mode Node,RBAC,AlwaysAllow, which makes the default roles and refuses nothing.",
 )
 
 
@@ -52,8 +52,8 @@ class Verdicts(NamedTuple):
         return {request for request, reason in self.undecided.items() if reason == _NO_LINK}
 
 
-def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *, exact: bool = False) -> Verdicts:
-    judge, policy = observation.judge, observation.effective
+def evaluate_requests(observation: Observation, events: Mapping[AuditEvent, int], *, exact: bool = False) -> Verdicts:
+    authorizer, policy = observation.authorizer, observation.effective
     verdicts = Verdicts(Counter(), set(), {})
     linked: dict[Request, Link] = {}
     admission = AdmissionChecks(observation.source)
@@ -63,7 +63,7 @@ def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *
         for request in checks_of(event, observation, exact=exact):
             if MASTERS in request.groups:
                 continue
-            answer = judge.answer(request, event.on_node)
+            answer = authorizer.answer(request, event.on_node)
             if isinstance(answer, Link):
                 linked[request] = answer
             elif not answer and event.outcome != "denied" and unrecorded.may_allow(request):
@@ -74,7 +74,7 @@ def judge_requests(observation: Observation, events: Mapping[AuditEvent, int], *
                 verdicts.undecided[request] = uncertainty
             if uncertainty or answer is not True:
                 verdicts.counts[request] += count
-    links = judge.links(set(linked.values()))
+    links = authorizer.links(set(linked.values()))
     for request, link in linked.items():
         if links is None or link not in links:
             verdicts.undecided[request] = _UNKNOWN_LINK if links is None else _NO_LINK

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.access.source import Source
 from rbac_repair.components.pure.containers import containers_in, other_containers_in
@@ -54,12 +54,12 @@ class Observation:
     survey: Survey
 
     @cached_property
-    def judge(self) -> Judge:
-        return Judge(self.source, mode=self.mode, stored=self.policy, version=self.version, defaults=self.defaults)
+    def authorizer(self) -> Authorizer:
+        return Authorizer(self.source, mode=self.mode, stored=self.policy, version=self.version, defaults=self.defaults)
 
     @property
     def effective(self) -> Policy:
-        return self.judge.policy
+        return self.authorizer.policy
 
     @cached_property
     def needs(self) -> list[ComponentNeed]:

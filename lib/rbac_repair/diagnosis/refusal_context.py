@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from rbac_repair.access.authorizer import Judge
-from rbac_repair.access.optional_reads import Surroundings
+from rbac_repair.access.authorizer import Authorizer
+from rbac_repair.access.optional_reads import OptionalReads
 from rbac_repair.components.pure.containers import containers_in
 from rbac_repair.components.pure.gaps import ComponentNeed, component_needs, gaps_in
 from rbac_repair.components.survey import configmaps_used, survey
@@ -20,33 +20,37 @@ from rbac_repair.model.settings import Settings
 from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.defaults.damage import Damage
 from rbac_repair.rbac.defaults.distributions import ADMIN_BINDINGS, missing_admin_binding
-from rbac_repair.rbac.lint.policy_index import Neighbours
+from rbac_repair.rbac.lint.policy_index import PolicyIndex
 
 _CONTROLLERS = ("Deployment", "DaemonSet", "StatefulSet", "CronJob", "Job")
 _MOST_NAMESPACES = 5
 """Whose workloads and pods are listed one by one. For more, the controllers of all are listed once."""
 
 
-class Scene:
-    def __init__(self, judge: Judge, settings: Settings | None = None) -> None:
-        self._judge, self._settings, self._around = judge, settings or Settings(), Surroundings(judge.source)
+class RefusalContext:
+    def __init__(self, authorizer: Authorizer, settings: Settings | None = None) -> None:
+        self._authorizer, self._settings, self._around = (
+            authorizer,
+            settings or Settings(),
+            OptionalReads(authorizer.source),
+        )
         self._workloads: dict[str, dict[Subject, list[Obj]] | None] = {}
 
     @cached_property
-    def index(self) -> Neighbours:
-        judge = self._judge
+    def index(self) -> PolicyIndex:
+        authorizer = self._authorizer
         # A plain list of objects has no version, and may hold only some of the accounts.
-        accounts = self._around.accounts if judge.version else None
-        return Neighbours(judge.policy, judge.defaults, self._around.words, accounts, self.workloads_of)
+        accounts = self._around.accounts if authorizer.version else None
+        return PolicyIndex(authorizer.policy, authorizer.defaults, self._around.words, accounts, self.workloads_of)
 
     @cached_property
     def damage(self) -> Damage:
-        return Damage(self._judge.policy, self._judge.defaults)
+        return Damage(self._authorizer.policy, self._authorizer.defaults)
 
     def missing_admin_binding(self, user: str) -> Finding | None:
         """If it is why this user is refused."""
         own = [each for each in ADMIN_BINDINGS if each.user == user]
-        return missing_admin_binding(self._judge.policy, self._judge.version, own) if own else None
+        return missing_admin_binding(self._authorizer.policy, self._authorizer.version, own) if own else None
 
     def workloads_of(self, account: Subject) -> list[Ref] | None:
         running = self.running_as(account)
@@ -81,15 +85,15 @@ class Scene:
 
     @cached_property
     def _gaps(self) -> dict[Subject, list[ComponentNeed]]:
-        judge, settings = self._judge, self._settings
+        authorizer, settings = self._authorizer, self._settings
         listings = (self._around.objects(kind, place) for kind in WORKLOAD_KINDS for place in settings.namespaces)
         workloads = [obj for listing in listings for obj in listing or ()]
         used = sorted(configmaps_used(workloads, settings))
-        configuration = self._around.read("ConfigMaps", lambda: list(filter(None, map(judge.source.get, used))))
+        configuration = self._around.read("ConfigMaps", lambda: list(filter(None, map(authorizer.source.get, used))))
         gaps = defaultdict(list)
         if configuration is not None:
-            found = survey([*workloads, *configuration], settings, judge.stored)
-            for gap in gaps_in(judge.policy, component_needs(found.installations, judge.defaults)):
+            found = survey([*workloads, *configuration], settings, authorizer.stored)
+            for gap in gaps_in(authorizer.policy, component_needs(found.installations, authorizer.defaults)):
                 gaps[gap.subject].append(gap)
         return dict(gaps)
 
@@ -98,7 +102,7 @@ class Scene:
         if listings[0] is None:
             return None
         found: dict[Subject, list[Obj]] = {}
-        if not self._judge.source.live:
+        if not self._authorizer.source.live:
             listings.append(list(self._saved_pods(namespace)))
         for obj in (obj for listing in listings for obj in listing or ()):
             account = account_of(obj)
@@ -109,7 +113,7 @@ class Scene:
 
     def _saved_pods(self, namespace: str) -> Iterator[Obj]:
         """A snapshot has no StatefulSets or Jobs, but it knows which accounts pods use."""
-        for place, contents in self._judge.source.read_inventory().contents.items():
+        for place, contents in self._authorizer.source.read_inventory().contents.items():
             for pod in contents.pods or () if namespace in ("", place) else ():
                 metadata = {"name": pod.name, "namespace": place, "ownerReferences": [{"controller": True}]}
                 yield {"kind": "Pod", "metadata": metadata, "spec": {"serviceAccountName": pod.account}}

@@ -10,7 +10,7 @@ from typing import Any
 from rbac_repair.access.live import Cluster
 from rbac_repair.components.pure.gaps import ComponentNeed
 from rbac_repair.diagnosis.observe import Observation
-from rbac_repair.kube.pod_diagnostics import Evidence
+from rbac_repair.kube.pod_diagnostics import PodDiagnostics
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.component import NETWORK_PLUGINS
@@ -49,7 +49,7 @@ def pod_findings(cluster: Cluster, observation: Observation, gaps: list[Componen
     """
     trusted = [obj for obj in observation.workloads if Ref.of(obj).namespace in observation.settings.namespaces]
     by_uid = {dig(obj, "metadata", "uid"): obj for obj in trusted}
-    inquiry = _Inquiry(Evidence(cluster), observation, gaps if observation.mode.refuses else [], by_uid)
+    inquiry = _Inquiry(PodDiagnostics(cluster), observation, gaps if observation.mode.refuses else [], by_uid)
     short = [obj for obj in trusted if obj["kind"] in WORKLOAD_KINDS and missing_pods(obj)]
     unready = [obj for obj in trusted if obj["kind"] == "Pod" and is_unready(obj)]
 
@@ -98,7 +98,7 @@ def _finding(obj: Obj, fault: Fault) -> Finding:
 
 @dataclass(frozen=True)
 class _Inquiry:
-    evidence: Evidence
+    evidence: PodDiagnostics
     observation: Observation
     gaps: list[ComponentNeed]
     by_uid: dict[Any, Obj]
@@ -204,7 +204,9 @@ class _Inquiry:
             request = replace(request, groups=known or request.groups)
         who = "its node" if subject.is_node else subject.name
         allowed = not self.observation.mode.refuses or self.observation.policy.allows(request)
-        verdict = allowed or self.evidence.attempt("access reviews", lambda: self.observation.judge.ask_server(request))
+        verdict = allowed or self.evidence.attempt(
+            "access reviews", lambda: self.observation.authorizer.ask_server(request)
+        )
         if verdict:
             fix: Text = "It retries by itself; after a crash that can take five minutes."
             return Fault("unknown", f"it is allowed now, but {who} was refused {permission}", fix)

@@ -84,7 +84,7 @@ def _documents(manifest: Any, source: str, number: int, allowance: Allowance | N
 
 
 def _parsed(text: str, name: str) -> list[Document]:
-    """Many charts write a label twice. Helm takes the last, and whoever installs the chart cannot mend it."""
+    """Many charts write a label twice. Helm takes the last, and whoever installs the chart cannot fix it."""
     return parse_documents(text, name, last_key_wins=is_rendered(text))
 
 

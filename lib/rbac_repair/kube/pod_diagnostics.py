@@ -22,7 +22,7 @@ _MOST_EVENTS = 100
 _LOG_TAIL = {"tailLines": 60, "limitBytes": 128 << 10}
 
 
-class Evidence:
+class PodDiagnostics:
     """All its reads share one short time limit, within the connection's own."""
 
     def __init__(self, cluster: Gateway) -> None:

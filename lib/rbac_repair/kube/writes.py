@@ -42,7 +42,7 @@ def _perform(cluster: Gateway, write: Write) -> Obj | None:
         identity = {key: before["metadata"][key] for key in ("uid", "resourceVersion")}
         return cluster.update({**after, "metadata": {**after["metadata"], **identity}})
     if before and after:
-        rehearse(cluster, after)
+        server_dry_run(cluster, after)
     if before:
         cluster.delete(before)
     return cluster.create(portable(after)) if after else None
@@ -61,7 +61,7 @@ def _includes(whole: object, part: object) -> bool:
     return whole == part or (whole is None and not part)
 
 
-def rehearse(cluster: Gateway, obj: Obj, *, update: bool = False) -> None:
+def server_dry_run(cluster: Gateway, obj: Obj, *, update: bool = False) -> None:
     """Raise if the server would refuse to create the object, or with `update` to update it. Nothing is written."""
     # Names and versions are checked last, so a conflict means that all else has passed.
     with suppress(ConflictError):
@@ -77,4 +77,4 @@ def _way_out(cluster: Gateway, webhook: str) -> str:
     except ClusterError:
         known = ""
     known = known or "The webhook belongs to a configuration that could not be read."
-    return f"{known} Mend its service, or have its owner exempt this object, then run this again."
+    return f"{known} Fix its service, or have its owner exempt this object, then run this again."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, zip_longest
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.source import Source
 from rbac_repair.access.subject_access import REFUSES_PROBES, Access
 from rbac_repair.kube.lookup import look_through
@@ -47,11 +47,11 @@ class Answers:
             return work(self._ask_a_few)
         with suppress(RefusedError):
             mode = self._access.mode or REFUSES_PROBES
-            judge = Judge(self._source, mode=mode, stored=self._source.read_policy())
+            authorizer = Authorizer(self._source, mode=mode, stored=self._source.read_policy())
 
             def predict(permission: Permission) -> bool:
                 if permission not in self._predicted:
-                    self._predicted[permission] = judge.predicts(self._access.request(permission))
+                    self._predicted[permission] = authorizer.predicts(self._access.request(permission))
                 return self._predicted[permission]
 
             lack = work(predict)

@@ -83,7 +83,7 @@ def not_served(items: Sequence[Item], served: Kinds, definitions: Kinds) -> dict
 
 
 def repeated_roles(documents: Iterable[Document]) -> Iterator[Finding]:
-    """For `render`, which helps to mend a role that is defined twice. Any other such object is an error."""
+    """For `render`, which helps to fix a role that is defined twice. Any other such object is an error."""
     seen: dict[tuple[str, Ref], Document] = {}
     for document in documents:
         obj, ref = document.value, Ref.of(document.value)

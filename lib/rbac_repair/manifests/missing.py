@@ -44,7 +44,7 @@ class Missing:
     access: Access
     answers: Answers
     findings: tuple[Finding, ...]
-    """All but the missing permissions and their risks. An error among them is one that no grant mends."""
+    """All but the missing permissions and their risks. An error among them is one that no grant fixes."""
 
 
 @dataclass(frozen=True)

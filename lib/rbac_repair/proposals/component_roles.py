@@ -104,6 +104,6 @@ def _bound_already(policy: Policy, defaults: Defaults, binding: Obj) -> bool:
     scopes = ("", Ref.of(binding).namespace)
     present = [obj for obj in policy.bindings_to(role_of(binding)) if Ref.of(obj).namespace in scopes]
     # Until RBAC is loaded, a built-in role is only among the defaults.
-    crowds = {each.binding for each in open_access(Policy({**defaults.policy.objects, **policy.objects}))}
-    present = [obj for obj in present if Ref.of(obj) not in crowds]
+    broad_groups = {each.binding for each in open_access(Policy({**defaults.policy.objects, **policy.objects}))}
+    present = [obj for obj in present if Ref.of(obj) not in broad_groups]
     return set(subjects_of(binding)) <= {subject for obj in present for subject in subjects_of(obj)}

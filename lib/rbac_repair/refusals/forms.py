@@ -26,7 +26,7 @@ class Rank(IntEnum):
     """A fault that is often only the tail of another message."""
     INFERRED = 4
     """The start of a message whose rest is missing or unknown."""
-    ECHO = 5
+    CONSEQUENCE = 5
     """A bare 403, which clients print beside the server's reason."""
 
 
@@ -147,13 +147,15 @@ FORMS = (
     Form("azure", Rank.VAGUE, "does not have access to the resource in Azure|Update role assignment to allow access"),
     Form(
         "console",
-        Rank.ECHO,
+        Rank.CONSEQUENCE,
         'You do not have permission|You don"t have permission|You do not have access|You don"t have access'
         '|You do not have sufficient permission|You don"t have sufficient permission|You do not have authorization',
         near="kubernetes|cluster|namespace|workloads",
     ),
-    Form("console", Rank.ECHO, "does not have the required Kubernetes permissions|ForbiddenQueryClusterNamespace"),
-    Form("console", Rank.ECHO, "APISERVER_403|RAM user does not have management permissions"),
+    Form(
+        "console", Rank.CONSEQUENCE, "does not have the required Kubernetes permissions|ForbiddenQueryClusterNamespace"
+    ),
+    Form("console", Rank.CONSEQUENCE, "APISERVER_403|RAM user does not have management permissions"),
     Form("mesh", Rank.NAMED, "RBAC: access denied"),
     Form("argo", Rank.NAMED, "PermissionDenied desc = permission denied|is not permitted in project"),
     Form("teleport", Rank.NAMED, "impersonation request has been denied"),
@@ -166,7 +168,7 @@ FORMS = (
     Form("unauthenticated", Rank.WRAPPER, "Unable to authenticate the request"),
     Form("credential-plugin", Rank.VAGUE, "getting credentials: exec"),
     Form("unauthorized", Rank.VAGUE, "Unauthorized", before=r'(?:[:=(]"*|\(401\))$', unless=_REGISTRY),
-    Form("unauthenticated", Rank.ECHO, "401", after=_AS_STATUS, near=_KUBERNETES, unless=_REGISTRY),
+    Form("unauthenticated", Rank.CONSEQUENCE, "401", after=_AS_STATUS, near=_KUBERNETES, unless=_REGISTRY),
     # The way to the server.
     Form("proxy", Rank.VAGUE, ": Forbidden", before=rf'(?:(?:get|post|put|patch|delete)"*{_URL}"*|totheserver)$'),
     Form("proxy", Rank.VAGUE, "unable to upgrade connection: Forbidden", after=r"(?!\(user|:)"),
@@ -189,7 +191,7 @@ FORMS = (
         "|no such host|network is unreachable|connection reset by peer",
     ),
     Form("unreachable", Rank.VAGUE, ": EOF|: unexpected EOF|: http2: client connection lost", before=rf'{_URL}"*$'),
-    Form("unreachable", Rank.ECHO, "Unable to connect to the server|error dialing backend"),
+    Form("unreachable", Rank.CONSEQUENCE, "Unable to connect to the server|error dialing backend"),
     # A 403 that says little.
     Form("scrape-403", Rank.NAMED, "403", after=_AS_STATUS, before=_SCRAPE),
     Form("kubelet-403", Rank.VAGUE, "403", after=_AS_STATUS, near=_KUBELET, unless=_REGISTRY),
@@ -210,15 +212,19 @@ FORMS = (
         after=r'(?P<method>[a-z]{3,6})at:(?P<url>https?://[^"]{1,1000}?)\.message:forbidden',
     ),
     Form(
-        "websocket-403", Rank.ECHO, "Handshake status 403|101 response but was", after='(?<=403)|"403', near=_KUBERNETES
+        "websocket-403",
+        Rank.CONSEQUENCE,
+        "Handshake status 403|101 response but was",
+        after='(?<=403)|"403',
+        near=_KUBERNETES,
     ),
     Form(
         "bare-403",
-        Rank.ECHO,
+        Rank.CONSEQUENCE,
         "Error from server (Forbidden)|ApiException: (403)|ApiException: Forbidden"
         "|the server does not allow access to the requested resource",
     ),
-    Form("damaged-event", Rank.ECHO, "authorization.k8s.io/decision", after='"*[:=]"*forbid'),
-    Form("bare-403", Rank.ECHO, "invalid status code", after='"forbidden', near=_KUBERNETES),
-    Form("bare-403", Rank.ECHO, "403", after=_AS_STATUS, near=_KUBERNETES, unless=_REGISTRY),
+    Form("damaged-event", Rank.CONSEQUENCE, "authorization.k8s.io/decision", after='"*[:=]"*forbid'),
+    Form("bare-403", Rank.CONSEQUENCE, "invalid status code", after='"forbidden', near=_KUBERNETES),
+    Form("bare-403", Rank.CONSEQUENCE, "403", after=_AS_STATUS, near=_KUBERNETES, unless=_REGISTRY),
 )

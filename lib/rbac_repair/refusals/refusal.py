@@ -55,7 +55,7 @@ class Explanation(NamedTuple):
 
 
 class Tally:
-    """Each distinct refusal once, in the order of first sight. Its size is bounded."""
+    """Each distinct refusal once, in the order in which they first appear. Its size is bounded."""
 
     def __init__(self, refusals: Iterable[Refusal] = ()) -> None:
         self._counts: dict[object, tuple[Refusal, int]] = {}

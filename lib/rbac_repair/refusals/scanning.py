@@ -150,7 +150,7 @@ def _gives_way(text: Text, earlier: _Hit, later: _Hit) -> bool:
         return _in_one_record(text, earlier, later)
     if earlier.rank == Rank.INFERRED:
         return later.start - earlier.end < _SHORTLY and _in_one_record(text, earlier, later)
-    return earlier.rank == Rank.ECHO or (earlier.rank == Rank.VAGUE and _on_one_line(text, earlier, later))
+    return earlier.rank == Rank.CONSEQUENCE or (earlier.rank == Rank.VAGUE and _on_one_line(text, earlier, later))
 
 
 def _is_tail(text: Text, earlier: _Hit, later: _Hit) -> bool:
@@ -158,7 +158,7 @@ def _is_tail(text: Text, earlier: _Hit, later: _Hit) -> bool:
         return True
     if later.rank <= Rank.WRAPPER or later.start - earlier.end > _ONE_MESSAGE:
         return False
-    if later.rank == Rank.ECHO and (earlier.rank < Rank.ECHO or later.start - earlier.end < _SHORTLY):
+    if later.rank == Rank.CONSEQUENCE and (earlier.rank < Rank.CONSEQUENCE or later.start - earlier.end < _SHORTLY):
         return True
     if earlier.rank == Rank.WRAPPER or earlier.refusal.kind == later.refusal.kind == "node":
         return _in_one_record(text, earlier, later)

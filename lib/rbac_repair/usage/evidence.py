@@ -21,7 +21,7 @@ from rbac_repair.model.objects import Obj, dig
 from rbac_repair.model.report import Finding
 from rbac_repair.model.stored import moment_text
 from rbac_repair.usage.pure.coverage import DAY, Gap, LogCoverage
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 Paths = PathLike | Iterable[PathLike] | None
 
@@ -29,21 +29,23 @@ READS = ("get", "list", "watch")
 LOG_READS = "Have the audit policy log every request at the level Metadata."
 
 
-def read_log(reader: LogReader, given: Paths, flags: ServerFlags | None) -> Log | None:
+def read_log(reader: LogReader, given: Paths, flags: ServerFlags | None) -> UsageRecord | None:
     """The logs that a person gave, or else that of this machine's API server. None if there are no flags either."""
     if paths := [given] if isinstance(given, str | os.PathLike) else list(given or ()):
         return reader.read(paths)
     return reader.read([own := own_log_path(flags)], also=rotated_copies(own)) if flags else None
 
 
-def read_log_if_any(reader: LogReader, given: Paths, flags: ServerFlags | None) -> Log:
+def read_log_if_any(reader: LogReader, given: Paths, flags: ServerFlags | None) -> UsageRecord:
     """For a job that works without a log. A fault in one that nobody asked for is a finding, and not an error."""
     try:
-        return read_log(reader, given, flags if flags and flags.audit_log else None) or Log(Counter(), [])
+        return read_log(reader, given, flags if flags and flags.audit_log else None) or UsageRecord(Counter(), [])
     except InputError as error:
         if given:
             raise
-        return Log(Counter(), [Finding(Codes.UNREAD, "warning", f"The API server's audit log was not read. {error}")])
+        return UsageRecord(
+            Counter(), [Finding(Codes.UNREAD, "warning", f"The API server's audit log was not read. {error}")]
+        )
 
 
 def own_log_path(flags: ServerFlags | None) -> Path:
@@ -60,7 +62,7 @@ class Evidence:
     """A log, measured against the cluster that it is from."""
 
     source: Source
-    log: Log
+    log: UsageRecord
 
     def gaps(self, min_span: float) -> Iterator[Gap]:
         """Each reason why a request that matters may be missing."""

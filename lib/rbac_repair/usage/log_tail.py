@@ -1,4 +1,4 @@
-"""Reading on in a log from where the last run stopped, across rotation."""
+"""Reading a log from where the last run stopped, across rotation."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ _MOST_WORKERS = 3
 _FORMATS = "Give the API server's JSON audit log, or an export from GKE, EKS, AKS or a log store."
 
 
-class Log(NamedTuple):
+class UsageRecord(NamedTuple):
     events: Counter[AuditEvent]
     findings: list[Finding]
     """What was skipped, or not reached."""
@@ -64,7 +64,7 @@ class LogReader:
         self._bytes = 0
         self._notes: list[Finding] = []
 
-    def read(self, paths: Iterable[PathLike], also: Iterable[PathLike] = ()) -> Log:
+    def read(self, paths: Iterable[PathLike], also: Iterable[PathLike] = ()) -> UsageRecord:
         """Files, folders and `-`, the newest entries first where the format allows.
 
         A file that is named must be an audit log. One that is in a folder, or in `also`, need not be.
@@ -89,7 +89,7 @@ class LogReader:
                 break
         if skipped_files and len(skipped_files) == len(files):
             raise InputError(f"Found no readable audit log in {first_few(skipped_files)}. {_FORMATS}")
-        return Log(
+        return UsageRecord(
             total.events(),
             [*self._notes, *self._shortfalls(total, skipped_files)],
             tuple((display_name(path), span) for path, span in spans.items()),

@@ -42,7 +42,7 @@ def read_queue(cluster: Cluster) -> Queue:
 
 @names_its_cluster
 def file_requests(cluster: Cluster, report: Report, *, exact: bool = False) -> Report:
-    """File what the report shows that a grant would mend, except what `repair` closes. Nothing is granted.
+    """File what the report shows that a grant would fix, except what `repair` closes. Nothing is granted.
 
     A subject gets one request, and a second for what is risky. Filing the same findings again writes nothing.
     """
@@ -126,7 +126,7 @@ def file_asks(
 
 
 def asks_in(report: Report, evidence: str, subject: Subject | None = None) -> Iterator[Ask]:
-    """The requests of the findings that a grant would mend, for `subject` or else for whoever made each."""
+    """The requests of the findings that a grant would fix, for `subject` or else for whoever made each."""
     for finding in report.findings:
         if finding.grant_is_fix and (request := finding.request):
             need = Need(subject or Subject.of_user(request.user), Permission.of(request), evidence)

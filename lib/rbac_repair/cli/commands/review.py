@@ -27,7 +27,7 @@ def command(kubeconfig: str | None, context: str | None, policy: str | None, out
     """Show who can become cluster admin, and what nobody uses.
 
     Each path is the shortest, with the binding that allows each step. It exits 1 if someone who was not made an admin
-    can become one, if a crowd such as anonymous callers has risky permissions, or if too little was read to tell.
+    can become one, if a broad group such as anonymous callers has risky permissions, or if too little was read to tell.
     -o html prints one self-contained page for an auditor.
     """
     if options["audit_log"]:

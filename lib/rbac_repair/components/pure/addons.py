@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from rbac_repair.components.pure.containers import ConfigMaps, Container
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 
 PROGRAMS = ("coredns", "flannel", "kube-proxy", "metrics-server")
 NETWORKS = ("cilium", "flannel", "kube-ovn", "multus")
 
 
-def sighting(component: str, container: Container, configmaps: ConfigMaps) -> Sighting:
+def recognised(component: str, container: Container, configmaps: ConfigMaps) -> Recognised:
     facts: dict[str, str | bool] = {}
     part = container.program.partition("/")[2]
     if component == "coredns":
@@ -20,7 +20,7 @@ def sighting(component: str, container: Container, configmaps: ConfigMaps) -> Si
         facts = {"uses_api": _flannel_uses_api(container, configmaps)}
     elif part:
         facts = {"part": part}
-    return Sighting(
+    return Recognised(
         component=component,
         subject=container.account,
         # Cilium's Envoy is tagged with Envoy's release.
@@ -39,7 +39,7 @@ def _coredns(container: Container, configmaps: ConfigMaps) -> dict[str, bool]:
     if imports:
         corefile += "".join(f"\n{content}" for each, content in files if not each.startswith(name))
     return {
-        # With its Corefile out of sight, a CoreDNS is taken for the cluster's DNS.
+        # Where its Corefile cannot be read, a CoreDNS is taken for the cluster's DNS.
         "uses_api": not corefile or imports or _mentions("kubernetes", corefile),
         "verifies_pods": _mentions(r'pods[ \t]+"?verified"?', corefile),
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rbac_repair.components.pure.containers import ConfigMaps, Container, entries, text
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import kubectl
 from rbac_repair.model.objects import Ref
@@ -33,9 +33,9 @@ def configmaps_of(container: Container) -> set[Ref]:
     return container.environment_sources((*_TYPE_VARIABLES, _PLUGIN_ACCOUNT))
 
 
-def sightings(
+def recognitions(
     containers: Sequence[Container], configmaps: ConfigMaps, cni: str, *, charm_user_is_bound: bool
-) -> list[Sighting]:
+) -> list[Recognised]:
     """What Calico's containers in the trusted namespaces need, and what their CNI plugin does."""
     found = list(dict.fromkeys(_parts(containers, configmaps, cni)))
     if any(map(_installs_plugin, containers)):
@@ -81,7 +81,7 @@ def _installs_plugin(container: Container) -> bool:
     return container.program == "calico-node" and container.ref.kind == "DaemonSet"
 
 
-def _parts(containers: Sequence[Container], configmaps: ConfigMaps, cni: str) -> Iterator[Sighting]:
+def _parts(containers: Sequence[Container], configmaps: ConfigMaps, cni: str) -> Iterator[Recognised]:
     nodes = {(each.ref.namespace, is_canal(each)) for each in containers if each.program == "calico-node"}
     for container in containers:
         canal_nodes = {canal for namespace, canal in nodes if namespace == container.ref.namespace}
@@ -98,7 +98,7 @@ def _parts(containers: Sequence[Container], configmaps: ConfigMaps, cni: str) ->
 
 def _part(
     container: Container, configmaps: ConfigMaps, component: str, aliases: tuple[str, ...], *, flannel: bool
-) -> Sighting:
+) -> Recognised:
     environment = container.environment(configmaps)
     datastore = _datastore(environment)
     obstacle = None
@@ -106,7 +106,7 @@ def _part(
         obstacle = operator_finding(container.ref.namespace)
     elif not datastore or (component == "tigera-secure-ee" and datastore != "etcd"):
         obstacle = _unknown_datastore(container.ref)
-    return Sighting(
+    return Recognised(
         component=component,
         aliases=aliases,
         subject=container.account,
@@ -140,11 +140,11 @@ def _unknown_datastore(workload: Ref) -> Finding:
     )
 
 
-def _charm_node(controller: Sighting) -> Sighting:
+def _charm_node(controller: Recognised) -> Recognised:
     facts = {**dict(controller.facts), "part": "host-node"}
     return replace(controller, subject=CHARM_USER, facts=tuple(facts.items()))
 
 
-def _node_role(component: str, aliases: tuple[str, ...]) -> Sighting:
+def _node_role(component: str, aliases: tuple[str, ...]) -> Recognised:
     detail = "whose CNI plugin calls as the kubelet"
-    return Sighting(component=component, aliases=aliases, subject=ALL_NODES, template="node_role", detail=detail)
+    return Recognised(component=component, aliases=aliases, subject=ALL_NODES, template="node_role", detail=detail)

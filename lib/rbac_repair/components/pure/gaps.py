@@ -37,11 +37,11 @@ def component_needs(installations: Iterable[Installation], defaults: Defaults) -
 def gaps_in(policy: Policy, needs: Iterable[ComponentNeed]) -> list[ComponentNeed]:
     """The needs that no safe grant meets. A binding to system:node is not one, and neither is open access."""
     unsafe = [Ref.of(binding) for binding in policy.bindings_to(BUILT_IN_NODE_ROLE) if binding.get("subjects")]
-    crowds = open_access(policy)
-    safe = policy.without([*unsafe, *(each.binding for each in crowds)]) if unsafe or crowds else policy
+    broad_groups = open_access(policy)
+    safe = policy.without([*unsafe, *(each.binding for each in broad_groups)]) if unsafe or broad_groups else policy
     # We never give a default account a role, so what was given to that account has to serve.
-    wide = [each.binding for each in crowds if each.cluster_wide]
-    for_defaults = policy.without([*unsafe, *wide]) if crowds else safe
+    wide = [each.binding for each in broad_groups if each.cluster_wide]
+    for_defaults = policy.without([*unsafe, *wide]) if broad_groups else safe
     return [n for n in needs if not (for_defaults if n.subject.is_default_account else safe).allows(n.request)]
 
 

@@ -12,8 +12,8 @@ from rbac_repair.model.version import Version
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sighting:
-    """One program, running as one identity. The many pods of one release give equal sightings."""
+class Recognised:
+    """One program, running as one identity. The many pods of one release give equal values."""
 
     component: str
     subject: Subject

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from rbac_repair.components.pure import addons, calico, users
 from rbac_repair.components.pure.containers import Container, configmaps_in, containers_in
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 from rbac_repair.components.pure.releases import title_of
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.component import NETWORK_PLUGINS, Component
@@ -22,7 +22,7 @@ _MOST_OUTSIDERS = 5
 
 def recognise(
     objects: Sequence[Obj], settings: Settings, components: Sequence[Component], policy: Policy, flags: ServerFlags
-) -> tuple[list[Sighting], list[Finding]]:
+) -> tuple[list[Recognised], list[Finding]]:
     """The programs to render roles for, and what was seen but passed over."""
     seen = [(name, each) for each in containers_in(objects) for name in _components_of(each, components)]
     findings = []
@@ -37,18 +37,18 @@ def recognise(
     configmaps = configmaps_in(objects)
     parts = [each for name, each in seen if name in NETWORK_PLUGINS and each.program in calico.PARTS]
     bound = users.is_bound(calico.CHARM_USER, policy)
-    sightings = calico.sightings(parts, configmaps, settings.cni, charm_user_is_bound=bound)
-    sightings += [
-        addons.sighting(name, each, configmaps)
+    recognitions = calico.recognitions(parts, configmaps, settings.cni, charm_user_is_bound=bound)
+    recognitions += [
+        addons.recognised(name, each, configmaps)
         for name, each in seen
         if name in addons.NETWORKS or name not in NETWORK_PLUGINS
     ]
     if all(name != "kube-proxy" for name, _ in seen):
-        sightings += users.kube_proxy(policy)
+        recognitions += users.kube_proxy(policy)
     client = users.kubelet_client(settings.kubelet_client_user, flags, policy)
     if client is None and "kubelet-client" not in settings.exclude:
         findings.append(users.UNKNOWN_KUBELET_CLIENT)
-    return sightings + (client or []), findings
+    return recognitions + (client or []), findings
 
 
 def configmaps_used(objects: Iterable[Obj], settings: Settings) -> set[Ref]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.report import Finding
 from rbac_repair.model.version import Version
@@ -38,47 +38,47 @@ def title_of(component: str) -> str:
     return _TITLES.get(component, component)
 
 
-def releases_needed(sighting: Sighting, stated: Mapping[str, Version]) -> list[Version | None]:
+def releases_needed(recognised: Recognised, stated: Mapping[str, Version]) -> list[Version | None]:
     """The release that the settings state, and the one that runs: a setting never takes that one's rules away."""
-    if not sighting.workload:
+    if not recognised.workload:
         return [None]
-    name = _setting_for(sighting, stated)
+    name = _setting_for(recognised, stated)
     if not name:
-        return [sighting.version]
-    return list(dict.fromkeys([stated[name], *([sighting.version] if _tag_is_a_release(sighting) else [])]))
+        return [recognised.version]
+    return list(dict.fromkeys([stated[name], *([recognised.version] if _tag_is_a_release(recognised) else [])]))
 
 
-def mismatch(sighting: Sighting, stated: Mapping[str, Version]) -> list[Finding]:
-    name = _setting_for(sighting, stated)
-    if not name or sighting.obstacle or not sighting.version or sighting.version.series == stated[name].series:
+def mismatch(recognised: Recognised, stated: Mapping[str, Version]) -> list[Finding]:
+    name = _setting_for(recognised, stated)
+    if not name or recognised.obstacle or not recognised.version or recognised.version.series == stated[name].series:
         return []
-    rules = "both" if _tag_is_a_release(sighting) else f"{stated[name]}, since no such release is known"
+    rules = "both" if _tag_is_a_release(recognised) else f"{stated[name]}, since no such release is known"
     message = (
-        f"{sighting.workload} runs {title_of(sighting.component)} {sighting.version} by its image, and "
+        f"{recognised.workload} runs {title_of(recognised.component)} {recognised.version} by its image, and "
         f"component-versions says {stated[name]}. It gets the rules of {rules}."
     )
     fix = f"Unless an upgrade is coming or the image tag is wrong, take {name} out of component-versions."
     return [Finding(Codes.VERSION_MISMATCH, "warning", message, fix)]
 
 
-def _setting_for(sighting: Sighting, stated: Mapping[str, Version]) -> str:
-    return next((name for name in sighting.names if name in stated), "")
+def _setting_for(recognised: Recognised, stated: Mapping[str, Version]) -> str:
+    return next((name for name in recognised.names if name in stated), "")
 
 
-def _tag_is_a_release(sighting: Sighting) -> bool:
+def _tag_is_a_release(recognised: Recognised) -> bool:
     """A vendor's tag may be a date, or the version of its own product."""
-    if (tag := sighting.version) is None:
+    if (tag := recognised.version) is None:
         return False
-    oldest, newest = _KNOWN.get(sighting.component, (tag, tag))
+    oldest, newest = _KNOWN.get(recognised.component, (tag, tag))
     return oldest.series <= tag.series and tag.major <= newest.major
 
 
-def release_of(sighting: Sighting, version: Version | None) -> tuple[Version | None, list[Finding]]:
+def release_of(recognised: Recognised, version: Version | None) -> tuple[Version | None, list[Finding]]:
     """The release whose rules apply, with any warnings about it. None where we have no rules to give."""
     if version is None:
         return None, []
-    what = f"{sighting.workload} runs {title_of(sighting.component)}"
-    oldest, newest = _KNOWN.get(sighting.component, (version, version))
+    what = f"{recognised.workload} runs {title_of(recognised.component)}"
+    oldest, newest = _KNOWN.get(recognised.component, (version, version))
     if version.series < oldest.series:
         message = f"{what} {version}, and rules are known only from {oldest}. Its roles are not checked."
         return None, [
@@ -86,7 +86,7 @@ def release_of(sighting: Sighting, version: Version | None) -> tuple[Version | N
                 Codes.UNSUPPORTED_VERSION,
                 "warning",
                 message,
-                _set_version_hint(sighting, "If the image tag is wrong, set"),
+                _set_version_hint(recognised, "If the image tag is wrong, set"),
             )
         ]
     if version.series > newest.series:
@@ -96,11 +96,11 @@ def release_of(sighting: Sighting, version: Version | None) -> tuple[Version | N
     return version, []
 
 
-def unreadable(sighting: Sighting) -> Finding:
-    title = title_of(sighting.component)
-    message = f"{sighting.workload} runs {title}, but its image shows no version. Its roles are not checked."
-    return Finding(Codes.UNKNOWN_VERSION, "warning", message, _set_version_hint(sighting, "Set"))
+def unreadable(recognised: Recognised) -> Finding:
+    title = title_of(recognised.component)
+    message = f"{recognised.workload} runs {title}, but its image shows no version. Its roles are not checked."
+    return Finding(Codes.UNKNOWN_VERSION, "warning", message, _set_version_hint(recognised, "Set"))
 
 
-def _set_version_hint(sighting: Sighting, lead: str) -> str:
-    return f"{lead} component-versions to {sighting.component}=VERSION."
+def _set_version_hint(recognised: Recognised, lead: str) -> str:
+    return f"{lead} component-versions to {recognised.component}=VERSION."

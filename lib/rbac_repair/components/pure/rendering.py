@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import DictLoader, StrictUndefined, Template, TemplateSyntaxError, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 from rbac_repair.files.pure.documents import parse_documents
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj
@@ -22,7 +22,7 @@ class VersionNeededError(Exception):
     """The template asked for a version, and none is known."""
 
 
-def render_template(templates: Mapping[str, str], sighting: Sighting, version: Version | None) -> list[Obj]:
+def render_template(templates: Mapping[str, str], recognised: Recognised, version: Version | None) -> list[Obj]:
     """The objects that the template writes, as it writes them."""
 
     def since(release: str) -> bool:
@@ -31,10 +31,10 @@ def render_template(templates: Mapping[str, str], sighting: Sighting, version: V
             raise VersionNeededError
         return version >= start
 
-    name, subject = sighting.template or sighting.component, sighting.subject
+    name, subject = recognised.template or recognised.component, recognised.subject
     with _template_errors(name):
         text = _compiled(templates, name).render(
-            dict(sighting.facts),
+            dict(recognised.facts),
             subject=subject.entry(),
             account=subject.name,
             namespace=subject.namespace,

@@ -35,14 +35,14 @@ def unbound_workloads(
         for each in containers
         if mounts_token(each.pod, each.account, tokenless)
     }
-    crowds = {each.binding for each in open_access(policy)} if callers else set()
+    broad_groups = {each.binding for each in open_access(policy)} if callers else set()
 
     def is_bound(account: Subject) -> bool:
         return any(
             policy.rules(grant.role)
             # A tenant can name any account in a binding, and must not hide another's workload that way.
             and (grant.binding.namespace in ("", account.namespace) or grant.binding.namespace in trusted)
-            and (grant.subject == account or grant.binding not in crowds)
+            and (grant.subject == account or grant.binding not in broad_groups)
             for grant in policy.grants_to(account.user, [f"{ACCOUNTS}:{account.namespace}"])
         )
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rbac_repair.components.pure.containers import entries, text
-from rbac_repair.components.pure.recognised import Sighting
+from rbac_repair.components.pure.recognised import Recognised
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Obj, Ref, is_ours, make_binding, role_of, subjects_of
@@ -46,20 +46,22 @@ def is_bound(user: Subject, policy: Policy) -> bool:
     return next(policy.grants_to(user.name, (), ""), None) is not None
 
 
-def kube_proxy(policy: Policy) -> list[Sighting]:
+def kube_proxy(policy: Policy) -> list[Recognised]:
     """The kube-proxy that runs as a service of the machine."""
-    return [Sighting(component="kube-proxy", subject=_KUBE_PROXY)] if is_bound(_KUBE_PROXY, policy) else []
+    return [Recognised(component="kube-proxy", subject=_KUBE_PROXY)] if is_bound(_KUBE_PROXY, policy) else []
 
 
-def kubelet_client(stated: str, flags: ServerFlags, policy: Policy) -> list[Sighting] | None:
-    """The API server as a caller of kubelets: no sighting if it needs nothing, and None if it is unknown."""
+def kubelet_client(stated: str, flags: ServerFlags, policy: Policy) -> list[Recognised] | None:
+    """The API server as a caller of kubelets: nothing if it needs nothing, and None if it is unknown."""
     user, actual = stated or flags.kubelet_client_user, flags.kubelet_client_user
     if not user:
         return _bound_kubelet_client(policy)
-    present = Sighting(component="kubelet-client", subject=Subject.of_user(actual), groups=flags.kubelet_client_groups)
+    present = Recognised(
+        component="kubelet-client", subject=Subject.of_user(actual), groups=flags.kubelet_client_groups
+    )
     if user == actual:
         return [] if MASTERS in present.groups else [present]
-    wanted = Sighting(component="kubelet-client", subject=Subject.of_user(user))
+    wanted = Recognised(component="kubelet-client", subject=Subject.of_user(user))
     # A setting that is staged for a new certificate must not cost the present one its role.
     kept = replace(present, manual_step="Unset kubelet-client-user, or grant this yourself.")
     return [wanted, kept] if _has_our_role(present.subject, policy) else [wanted]
@@ -70,7 +72,7 @@ def _has_our_role(user: Subject, policy: Policy) -> bool:
     return any(each.role == _KUBELET_ADMIN and is_ours(policy.objects[each.binding], "component") for each in grants)
 
 
-def _bound_kubelet_client(policy: Policy) -> list[Sighting] | None:
+def _bound_kubelet_client(policy: Policy) -> list[Recognised] | None:
     # People and monitoring agents get this role too, and must not be taken for the API server.
     admins = [
         subject
@@ -81,10 +83,10 @@ def _bound_kubelet_client(policy: Policy) -> list[Sighting] | None:
     ]
     if admins:
         user = min(admins, key=lambda admin: (admin not in _USUAL_KUBELET_CLIENTS, admin))
-        return [Sighting(component="kubelet-client", subject=user)]
+        return [Recognised(component="kubelet-client", subject=user)]
     for user in _USUAL_KUBELET_CLIENTS:
         if is_bound(user, policy):
             # Some distributions give it a role of their own, which serves as well.
             served = policy.holds(user, Permission("create", "", "nodes/proxy"))
-            return [] if served else [Sighting(component="kubelet-client", subject=user)]
+            return [] if served else [Recognised(component="kubelet-client", subject=user)]
     return None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.namespaces import missing_namespaces
 from rbac_repair.access.server_flags import read_flags
@@ -29,7 +29,7 @@ from rbac_repair.usage.pure.event import AuditEvent
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.role_writes import behind_writes, role_writes
 from rbac_repair.usage.pure.tally import Selection
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 _SHARE_FOR_READING = 0.5
 _MOST_REVIEWS = 1_000
@@ -89,25 +89,27 @@ def audit(
     subjects = tuple(map(Subject.parse, [users] if isinstance(users, str) else users))
     if all_requests and not subjects:
         raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
-    judge = Judge(cluster) if cluster else None
-    kept_names = None if exact else listed_names(judge.policy) if judge and not all_requests else frozenset[str]()
+    authorizer = Authorizer(cluster) if cluster else None
+    kept_names = (
+        None if exact else listed_names(authorizer.policy) if authorizer and not all_requests else frozenset[str]()
+    )
     selection = Selection(refusals=not all_requests, subjects=subjects, kept_names=kept_names, role_names=all_requests)
     flags = None if logs else read_flags(flags_file)
     own = flags and flags.audit_log
     seconds = cluster.seconds_left * _SHARE_FOR_READING if own and cluster else math.inf
     reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
     log = read_log(reader, logs, flags) or reader.read(())
-    found = triage(log.events, selection, judge.version if judge else "")
+    found = triage(log.events, selection, authorizer.version if authorizer else "")
     propose = partial(propose_for_requests, allow_risky=allow_risky, exact=exact)
     if all_requests:
         writes = [each for each in role_writes(log.events) if selection.includes(each.request)]
-        held, notes = behind_writes(writes, judge.policy if judge and writes else None)
+        held, notes = behind_writes(writes, authorizer.policy if authorizer and writes else None)
         report = _report(log, found._replace(wanted=found.wanted + Counter(held)), selection, propose, notes)
-    elif judge is None:
+    elif authorizer is None:
         report = _report(log, found, selection, propose, [_UNCHECKED])
     else:
         progress("Checking the denials against today's policy")
-        report = _report(log, recheck(found, judge), selection, propose, judge.caveats, judge)
+        report = _report(log, recheck(found, authorizer), selection, propose, authorizer.caveats, authorizer)
     scope = f"This covers only the log of this machine's API server, {own}. Any other has its own." if own else ""
     return report.followed_by(Report(summary=scope))
 
@@ -131,12 +133,12 @@ def triage(events: Mapping[AuditEvent, int], selection: Selection, version: str 
     return Triage(found.wanted + Counter(unlogged), found.left_out, unlogged=frozenset(unlogged))
 
 
-def recheck(found: Triage, judge: Judge) -> Triage:
+def recheck(found: Triage, authorizer: Authorizer) -> Triage:
     """Without what is allowed by now. The server has the last word, since it may have other authorizers."""
     denied, left_out = Counter[Request](), found.left_out.copy()
-    answers = judge.confirm((request for request, _ in found.wanted.most_common()), _MOST_REVIEWS)
+    answers = authorizer.confirm((request for request, _ in found.wanted.most_common()), _MOST_REVIEWS)
     for request, count in found.wanted.items():
-        if answers.get(request, judge.answer(request) is True):
+        if answers.get(request, authorizer.answer(request) is True):
             left_out[Codes.ALREADY_ALLOWED, request] = count
         else:
             denied[request] = count
@@ -151,18 +153,18 @@ def _why_left_out(request: Request, outcome: str) -> Code | None:
 
 
 def _report(
-    log: Log,
+    log: UsageRecord,
     found: Triage,
     selection: Selection,
     propose: Callable[[list[Request]], Proposal],
     notes: list[Finding],
-    judge: Judge | None = None,
+    authorizer: Authorizer | None = None,
 ) -> Report:
     wanted = in_order(found.wanted)
     proposal = propose(wanted)
     findings = [
         *(
-            _denial(each, found, proposal.fix_for(each), checked=judge is not None)
+            _denial(each, found, proposal.fix_for(each), checked=authorizer is not None)
             for each in wanted
             if selection.refusals
         ),
@@ -174,13 +176,13 @@ def _report(
     if selection.subjects and not selection.refusals and not log.events:
         message = f"The log holds no request of {first_few(selection.subjects)}."
         findings.append(Finding(Codes.INCOMPLETE, "warning", message, "Give the name as Kubernetes prints it."))
-    if judge:
-        findings += missing_namespaces(judge.source, proposal.objects)
+    if authorizer:
+        findings += missing_namespaces(authorizer.source, proposal.objects)
     return Report(
         findings=tuple(findings),
         objects=proposal.objects,
         rows=tuple(_rows(proposal)),
-        mode=judge.report_mode if judge else Mode(),
+        mode=authorizer.report_mode if authorizer else Mode(),
         summary=_summary(found, proposal, "denied request" if selection.refusals else "distinct request"),
     )
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.partial_policy import (
     SAVE_ALL,
@@ -59,7 +59,7 @@ from rbac_repair.usage.evidence import Evidence, read_log
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.role_writes import role_writes
 from rbac_repair.usage.pure.tally import Selection
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -106,7 +106,7 @@ def diff(
     if since is None:
         change = PolicyChange.applying(seen.effective, documents, place)
     else:
-        change = PolicyChange.between(Judge(since).policy, seen.effective, place)
+        change = PolicyChange.between(Authorizer(since).policy, seen.effective, place)
     selection = Selection(kept_names=listed_names(change.before, change.after), role_names=True)
     reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
     log = read_log(reader, audit_log, read_flags(flags_file))
@@ -125,7 +125,7 @@ def diff(
         home=place,
         reported={each.details["subject"] for each in losses},
     )
-    findings = gate.judge(
+    findings = gate.decide(
         [
             *{each.message: each for each in unclear}.values(),
             *_paths(seen, since, change, defaults, documents, place),
@@ -134,7 +134,7 @@ def diff(
             *public_gains(change, found),
             *losses,
             *_logged(seen, change, log),
-            *doubts(change, partial(may_give_access, seen.judge)),
+            *doubts(change, partial(may_give_access, seen.authorizer)),
             *_limits(seen, since, change),
             *_unchecked_losses(seen, log, [each.subject for each in found if each.lost]),
         ]
@@ -146,7 +146,7 @@ def diff(
             {"subject": str(subject), "gained": [*map(str, gained)], "lost": [*map(str, lost)]}
             for subject, gained, lost in found
         ),
-        mode=seen.judge.report_mode,
+        mode=seen.authorizer.report_mode,
         dry_run=since is None,
         summary=_summary(found, findings),
     )
@@ -188,7 +188,7 @@ def _paths(
         yield change.placed(hidden_steps_finding(hidden), (ref for grant in hidden for ref in grant[1:]))
 
 
-def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterator[Finding]:
+def _logged(seen: Observation, change: PolicyChange, log: UsageRecord | None) -> Iterator[Finding]:
     if log is None:
         return
     # Both sides hold the default roles already, and adding them again would hide the loss of one.
@@ -199,12 +199,12 @@ def _logged(seen: Observation, change: PolicyChange, log: Log | None) -> Iterato
 
 
 def _limits(seen: Observation, since: Source | None, change: PolicyChange) -> Iterator[Finding]:
-    yield from seen.judge.caveats
+    yield from seen.authorizer.caveats
     then, now = since and since.read_origin(), since and seen.source.read_origin()
     if then and now and then.uid and now.uid and then.uid != now.uid:
         yield Finding(Codes.INCOMPLETE, "warning", f"The snapshot is of another cluster, {then.server}.")
-    yield from missing_kinds(seen.judge)
-    sides = [seen.judge, *([Judge(since)] if since else [])]
+    yield from missing_kinds(seen.authorizer)
+    sides = [seen.authorizer, *([Authorizer(since)] if since else [])]
     roles = [write.ref for write in change.writes if write.ref.kind in ROLE_KINDS]
     binds = any(write.ref.kind in BINDING_KINDS for write in change.writes)
     if roles and not binds and all(is_plain(each) and not has_bindings(each) for each in sides):
@@ -212,7 +212,7 @@ def _limits(seen: Observation, since: Source | None, change: PolicyChange) -> It
         yield change.placed(stop(Codes.INCOMPLETE, message, SAVE_ALL), roles)
 
 
-def _unchecked_losses(seen: Observation, log: Log | None, losers: Sequence[Subject]) -> Iterator[Finding]:
+def _unchecked_losses(seen: Observation, log: UsageRecord | None, losers: Sequence[Subject]) -> Iterator[Finding]:
     """What is lacking to tell whether the losses are needed. It stops only a change that has such losses."""
     yield from log.findings if log else ()
     if not losers:

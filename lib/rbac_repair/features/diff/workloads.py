@@ -41,7 +41,7 @@ class _Workload(NamedTuple):
 
 
 @dataclass
-class _Scene:
+class _Workloads:
     """The workloads on one side of a change."""
 
     workloads: dict[Ref, _Workload] = field(default_factory=dict)
@@ -90,7 +90,7 @@ def stranded_workloads(
     # Between two states, any workload may have moved to another account.
     scopes = [""] if since or "" in namespaces or len(namespaces) > _MOST_LISTINGS else sorted(namespaces)
     after = _read(source, scopes, home)
-    before = _read(since, scopes, home) if since else _Scene(dict(after.workloads), dict(after.accounts))
+    before = _read(since, scopes, home) if since else _Workloads(dict(after.workloads), dict(after.accounts))
     after.add(applied, home)
 
     stranded: dict[tuple[Subject, Subject], list[Ref]] = {}
@@ -103,7 +103,7 @@ def stranded_workloads(
             yield _stranded(change, refs, earlier, account, lost(earlier, account))
 
     # Files that declare an account's workloads, or that drop the account, show what becomes of them.
-    shown = {each.account for scene in (before, after) for each in scene.workloads.values()}
+    shown = {each.account for found in (before, after) for each in found.workloads.values()}
     settled = {account for _, account in stranded} | (before.accounts.keys() - after.accounts.keys())
     for subject in bereft:
         namespace = subject.accounts_namespace
@@ -151,38 +151,38 @@ def _granted(policy: Policy, defaults: Defaults, subject: Subject, *, to_everyon
     return {permission for grant in grants for permission in policy.granted(grant)}
 
 
-def _read(source: Source, scopes: Sequence[str], home: str) -> _Scene:
-    scene = _Scene()
+def _read(source: Source, scopes: Sequence[str], home: str) -> _Workloads:
+    found = _Workloads()
     for scope in scopes:
         for kind in ("ServiceAccount", *POD_MAKERS):
             try:
-                scene.add(source.read_objects(kind, scope) or (), home)
+                found.add(source.read_objects(kind, scope) or (), home)
             except ClusterError as error:
                 # An account that cannot be read is taken to mount its token, which hides no workload.
-                scene.unknown |= {} if kind == "ServiceAccount" else {scope: str(error)}
+                found.unknown |= {} if kind == "ServiceAccount" else {scope: str(error)}
     if not source.live:
-        _add_inventory(scene, source)
-    scene.add(declared_in(source), home)
-    return scene
+        _add_inventory(found, source)
+    found.add(declared_in(source), home)
+    return found
 
 
-def _add_inventory(scene: _Scene, snapshot: Source) -> None:
+def _add_inventory(found: _Workloads, snapshot: Source) -> None:
     """A snapshot holds only some kinds of workload. Its running pods stand for the others."""
     inventory, has_workloads = snapshot.read_inventory(), snapshot.read_objects("Deployment") is not None
     if not inventory.contents:
-        scene.unknown[""] = "The snapshot does not list every workload." if has_workloads else _PLAIN
-    owners = {(each.account, ref.name) for ref, each in scene.workloads.items()}
+        found.unknown[""] = "The snapshot does not list every workload." if has_workloads else _PLAIN
+    owners = {(each.account, ref.name) for ref, each in found.workloads.items()}
     has_cron_jobs = snapshot.read_objects("CronJob") is not None
     for namespace, contents in inventory.contents.items():
         if contents.pods is None or not has_workloads:
-            scene.unknown[namespace] = "The snapshot does not list every workload."
+            found.unknown[namespace] = "The snapshot does not list every workload."
         elif not has_cron_jobs and (names := contents.workloads.get("cronjobs")):
-            scene.unknown[namespace] = f"The snapshot does not say as whom these CronJobs run: {first_few(names)}."
+            found.unknown[namespace] = f"The snapshot does not say as whom these CronJobs run: {first_few(names)}."
         for pod in contents.pods or ():
             account, words = Subject("ServiceAccount", pod.account, namespace), pod.name.split("-")
             # A controller adds one or two words to its own name.
             if not any((account, "-".join(words[:-added])) in owners for added in (1, 2)):
-                scene.workloads.setdefault(Ref("Pod", namespace, pod.name), _Workload(account, True))
+                found.workloads.setdefault(Ref("Pod", namespace, pod.name), _Workload(account, True))
 
 
 def _name_of(obj: Obj) -> str:

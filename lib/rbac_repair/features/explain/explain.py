@@ -37,7 +37,7 @@ def explain(
 ) -> Report:
     """One finding for each distinct refusal in the text, and the least roles where a grant is the fix.
 
-    With a cluster or a snapshot, each request is asked again and its root cause looked for. Where an edit mends
+    With a cluster or a snapshot, each request is asked again and its root cause looked for. Where an edit fixes
     that, the report holds the corrected object in place of a new role. Nothing is written. The `options` are those
     of `check`, and say which components to recognise.
     """
@@ -75,7 +75,7 @@ def _explained(
     from rbac_repair.features.explain.recheck import Recheck
 
     recheck = Recheck(source, tally, settings, allow_risky=allow_risky, exact=exact)
-    return recheck.explanations, recheck.mending.objects, recheck.mending.findings
+    return recheck.explanations, recheck.corrections.objects, recheck.corrections.findings
 
 
 def asks_of(tally: Tally, source: Source | None) -> Iterator[Ask]:

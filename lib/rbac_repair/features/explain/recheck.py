@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.source import Source
-from rbac_repair.diagnosis.refusal_context import Scene
-from rbac_repair.features.explain.pure.corrections import Mending
+from rbac_repair.diagnosis.refusal_context import RefusalContext
+from rbac_repair.features.explain.pure.corrections import Corrections
 from rbac_repair.features.explain.root_cause import with_root_cause
 from rbac_repair.kube.webhooks import Webhook, read_webhooks
 from rbac_repair.model.codes import Codes
@@ -32,16 +32,18 @@ class Recheck:
     """Reads from the source only what the refusals call for."""
 
     def __init__(self, source: Source, tally: Tally, settings: Settings, *, allow_risky: bool, exact: bool) -> None:
-        self._judge = Judge(source)
-        self._scene = Scene(self._judge, settings)
-        self.mending = Mending(lambda: self._scene.index, allow_risky=allow_risky, exact=exact)
+        self._authorizer = Authorizer(source)
+        self._context = RefusalContext(self._authorizer, settings)
+        self.corrections = Corrections(lambda: self._context.index, allow_risky=allow_risky, exact=exact)
         refusals = [(self._with_caller(refusal), count) for refusal, count in tally]
-        self._confirmed = self._judge.confirm((each for refusal, _ in refusals for each in self._questions(refusal)))
+        self._confirmed = self._authorizer.confirm(
+            (each for refusal, _ in refusals for each in self._questions(refusal))
+        )
         self.explanations = [self._explained(refusal, finding_of(refusal, count)) for refusal, count in refusals]
 
     def _with_caller(self, refusal: Refusal) -> Refusal:
         """The log of metrics-server does not say as whom it calls, but its Deployment does."""
-        if refusal.kind == "scrape-403" and (account := self._scene.metrics_server):
+        if refusal.kind == "scrape-403" and (account := self._context.metrics_server):
             request = Permission("get", "", f"nodes/{refusal.fact('subresources')}").request(account)
             return refusal._replace(kind="kubelet", request=request, whole=True)
         return refusal
@@ -53,7 +55,7 @@ class Recheck:
             request = corrected_request(refusal) or refusal.request
             subresources = refusal.fact("subresources").split()
             yield from [replace(request, subresource=each) for each in subresources] or [request]
-            if second := second_check(request) and second_check(request, self._judge.version):
+            if second := second_check(request) and second_check(request, self._authorizer.version):
                 yield second
 
     def _explained(self, refusal: Refusal, offline: Finding) -> Explanation:
@@ -73,14 +75,14 @@ class Recheck:
         # Any one of a kubelet's subresources will do, and a stream needs both of its verbs.
         if (any if refusal.kind == "kubelet" else all)(map(allows, asked)):
             allowed = next(filter(allows, asked))
-            grant = next((grant for grant, _ in self._judge.policy.reasons(allowed)), None)
+            grant = next((grant for grant, _ in self._authorizer.policy.reasons(allowed)), None)
             through = f", through {grant.binding} and {grant.role}" if grant else ""
             return _already_allowed(offline, f"{allowed.user} may {Permission.of(allowed)} now{through}.", evidence)
         refusal = refusal._replace(request=next(each for each in asked if not allows(each)))
         return self._with_cause(refusal, offline, evidence)
 
     def _allows(self, request: Request) -> bool:
-        return self._confirmed[request] if request in self._confirmed else self._judge.predicts(request)
+        return self._confirmed[request] if request in self._confirmed else self._authorizer.predicts(request)
 
     def _evidence(self, *requests: Request) -> Evidence:
         return "confirmed" if all(each in self._confirmed for each in requests) else "predicted"
@@ -92,12 +94,12 @@ class Recheck:
             # The roles that the text names may exist by now; the policy says which are missing today.
             plain = refusal._replace(kind="node" if subject.is_node else "permission", facts=())
             offline = finding_of(plain if refusal.kind == "missing-role" else refusal, offline.details["count"])
-        needs = needs_of(refusal, self._judge.version) if offline.grant_is_fix else []
+        needs = needs_of(refusal, self._authorizer.version) if offline.grant_is_fix else []
         if refusal.kind != "missing-role" and subject.is_node:
             return Explanation(replace(offline, evidence=evidence), needs)
-        explained = with_root_cause(self._scene, self.mending, offline, request, needs)
+        explained = with_root_cause(self._context, self.corrections, offline, request, needs)
         said = [explained.finding.message]
-        if not self._judge.mode.refuses:
+        if not self._authorizer.mode.refuses:
             said.append("This cluster refuses nothing at present; that is what RBAC would say.")
         if subject.kind == "User" and not subject.is_node and request.groups == subject.groups:
             evidence = "predicted"
@@ -108,13 +110,13 @@ class Recheck:
         """A message that was cut short can still lead to its cause, though never to a proposal."""
         request = refusal.request
         if request and refusal.is_telling and offline.grant_is_fix:
-            unscoped = self._scene.index.words.is_cluster_scoped(request.group, request.resource)
+            unscoped = self._context.index.words.is_cluster_scoped(request.group, request.resource)
             home = request.namespace or ("" if unscoped else Subject.of_user(request.user).namespace)
             readings = (replace(request, namespace=each) for each in dict.fromkeys((home, request.namespace)))
-            if refused := next((each for each in readings if not self._judge.predicts(each)), None):
+            if refused := next((each for each in readings if not self._authorizer.predicts(each)), None):
                 reading = f"It is taken to be {f'in {refused.namespace}' if refused.namespace else 'cluster-wide'}."
                 assumed = replace(offline, message=sentences(offline.message, reading))
-                explained = with_root_cause(self._scene, self.mending, assumed, refused, [])
+                explained = with_root_cause(self._context, self.corrections, assumed, refused, [])
                 if "root_cause" in explained.finding.details:
                     return explained
         return Explanation(offline, [])
@@ -129,7 +131,7 @@ class Recheck:
 
     @cached_property
     def _webhooks(self) -> list[Webhook] | None:
-        cluster = self._judge.source.live
+        cluster = self._authorizer.source.live
         return read_webhooks(cluster) if cluster else None
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from rbac_repair.components.pure.gaps import ComponentNeed
-from rbac_repair.diagnosis.refusal_context import Scene
-from rbac_repair.features.explain.pure.corrections import Mending
+from rbac_repair.diagnosis.refusal_context import RefusalContext
+from rbac_repair.features.explain.pure.corrections import Corrections
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, command_last, joined, run, suggest, without
 from rbac_repair.model.permission import Need, Permission
@@ -27,18 +27,18 @@ _MOST_MISSES = 3
 
 
 def with_root_cause(
-    scene: Scene, mending: Mending, finding: Finding, request: Request, needs: list[Need]
+    context: RefusalContext, corrections: Corrections, finding: Finding, request: Request, needs: list[Need]
 ) -> Explanation:
     """Without `needs`, as for a request that is in doubt, the cause is named and nothing is proposed."""
     caller = Subject.of_user(request.user)
-    misses = near_misses(scene.index, request)
+    misses = near_misses(context.index, request)
     if caller.is_node:
         missing = [miss for miss in misses if miss.cause == "missing-role"]
         return Explanation(replace(_with_misses(finding, missing, ""), advice=finding.advice), needs)
-    if known := _known_cause(scene, finding, request, misses):
+    if known := _known_cause(context, finding, request, misses):
         return Explanation(known, needs, settled=True)
     if caller.is_default_account and not (misses and misses[0].rank <= Rank.LIKELY):
-        workloads = first_few(scene.workloads_of(caller) or ())
+        workloads = first_few(context.workloads_of(caller) or ())
         shared = f"That is the account of every pod that names none{f', here {workloads}' if workloads else ''}."
         named = _with_misses(finding, misses, "")
         details = {"root_cause": "default-account", **named.details}
@@ -48,14 +48,14 @@ def with_root_cause(
         return Explanation(_with_misses(finding, misses, ""), needs, settled=True)
 
     own_fix = "" if finding.code == Codes.MISSING_PERMISSION or finding.fix == GRANT else finding.advice
-    for miss in _mendable(scene, request, misses) if needs else ():
+    for miss in _correctable(context, request, misses) if needs else ():
         told = replace(_with_misses(finding, misses or [miss], ""), advice=command_last(miss.fix, own_fix))
-        if mended := mending.mended(told, miss, needs):
-            repairs = any(not gap.installation.manual_step for gap in _gaps(scene, request))
+        if corrected := corrections.corrected(told, miss, needs):
+            repairs = any(not gap.installation.manual_step for gap in _gaps(context, request))
             repair = suggest("Or give this known component all that it needs: {}", "repair") if repairs else ""
-            return Explanation(replace(mended, advice=joined(mended.advice, repair)), needs, settled=True)
+            return Explanation(replace(corrected, advice=joined(corrected.advice, repair)), needs, settled=True)
     if not misses:
-        held = holdings(scene.index, request) if needs else ""
+        held = holdings(context.index, request) if needs else ""
         return Explanation(replace(finding, message=sentences(finding.message, held)), needs)
     if misses[0].remedy:
         # The words must not advise an edit that was judged unfit to print.
@@ -65,44 +65,46 @@ def with_root_cause(
     return Explanation(_with_misses(finding, misses, own_fix), needs)
 
 
-def _mendable(scene: Scene, request: Request, misses: list[NearMiss]) -> Iterator[NearMiss]:
+def _correctable(context: RefusalContext, request: Request, misses: list[NearMiss]) -> Iterator[NearMiss]:
     """The edit for the first cause, and then a rule in the caller's own role, unless that would hide the cause."""
     if misses and misses[0].remedy:
         yield misses[0]
-    own = own_role(scene.index, request)
+    own = own_role(context.index, request)
     if own and own.remedy and (not misses or misses[0].rank >= Rank.OTHER or misses[0].grant.role == own.grant.role):
         yield own
 
 
-def _known_cause(scene: Scene, finding: Finding, request: Request, misses: list[NearMiss]) -> Finding | None:
-    """What a command of ours or of the distribution mends as a whole."""
-    if damage := scene.damage.behind(request):
+def _known_cause(context: RefusalContext, finding: Finding, request: Request, misses: list[NearMiss]) -> Finding | None:
+    """What a command of ours or of the distribution fixes as a whole."""
+    if damage := context.damage.behind(request):
         ref, fault = damage
         fix = run("reset-roles", all_defaults=ref.name not in CORE_NAMES)
         return _caused(finding, "damaged-default", f"The default {ref} {fault}.", fix, object=str(ref))
-    if admins := scene.missing_admin_binding(request.user):
+    if admins := context.missing_admin_binding(request.user):
         return _caused(finding, admins.code, admins.message, admins.advice, object=admins.details["object"])
     is_typo = misses and misses[0].rank <= Rank.ORPHAN and (misses[0].remedy or misses[0].elsewhere)
-    if not is_typo and (gaps := _gaps(scene, request)):
+    if not is_typo and (gaps := _gaps(context, request)):
         own = [miss for miss in misses if not miss.guess or miss.rank <= Rank.ORPHAN]
-        own = own or list(filter(None, [own_role(scene.index, request)]))
-        return _for_component(scene, _with_misses(finding, own[:1], ""), gaps, own)
+        own = own or list(filter(None, [own_role(context.index, request)]))
+        return _for_component(context, _with_misses(finding, own[:1], ""), gaps, own)
     return None
 
 
-def _gaps(scene: Scene, request: Request) -> list[ComponentNeed]:
+def _gaps(context: RefusalContext, request: Request) -> list[ComponentNeed]:
     """`repair` gives nothing to a default account."""
-    return [] if Subject.of_user(request.user).is_default_account else scene.component_gaps(request)
+    return [] if Subject.of_user(request.user).is_default_account else context.component_gaps(request)
 
 
-def _for_component(scene: Scene, finding: Finding, gaps: list[ComponentNeed], own: list[NearMiss]) -> Finding:
+def _for_component(
+    context: RefusalContext, finding: Finding, gaps: list[ComponentNeed], own: list[NearMiss]
+) -> Finding:
     installation, lacking = gaps[0].installation, sorted({gap.permission for gap in gaps})
     message = (
         f"That is {installation.name} ({installation.description}), which lacks"
         f" {plural(len(lacking), 'permission')}: {first_few(lacking, 6)}."
     )
     role = own[0].grant.role if own else None
-    owner = owner_of(scene.index.policy.objects.get(role, {})) if role else ""
+    owner = owner_of(context.index.policy.objects.get(role, {})) if role else ""
     fix = joined(
         f"{owner} manages {role}, so update it there." if owner else "", installation.manual_step or run("repair")
     )

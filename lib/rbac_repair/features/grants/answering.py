@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.live import Cluster
 from rbac_repair.access.recorded_tables import kinds_of
 from rbac_repair.changes.grants.pure.offer import risks
@@ -80,12 +80,12 @@ def answer_needs(
         if objects and (text or complete):
             findings += _trim(writer, requester, objects, partial(read, text) if text else None)
     # Two applications may name one subject, so every answer waits for all the trimming.
-    judge = Judge(cluster, stored=read_policy(cluster) if writer.done[earlier:] else policy)
+    authorizer = Authorizer(cluster, stored=read_policy(cluster) if writer.done[earlier:] else policy)
     answers: dict[Requester, PermissionAnswer | None] = {}
     for requester, text in ordered:
         try:
             answers[requester], request = (
-                _judged(judge, queue, requester, partial(read, text)) if text else (None, None)
+                _judged(authorizer, queue, requester, partial(read, text)) if text else (None, None)
             )
             _keep_only(writer, queue, requester, request)
         except Exception as error:  # One application's data must not cost another its answer.
@@ -144,11 +144,11 @@ def _requester_of(obj: Obj) -> Requester | None:
 
 
 def _judged(
-    judge: Judge, queue: Queue, requester: Requester, read: Callable[[], _Asked]
+    authorizer: Authorizer, queue: Queue, requester: Requester, read: Callable[[], _Asked]
 ) -> tuple[PermissionAnswer, PermissionRequest | None]:
     try:
         need, subject, _, install = asked = read()
-        lacking, obstacle = _lacking(judge, asked), clipped(install.obstacle if install else "", _LONGEST_TEXT)
+        lacking, obstacle = _lacking(authorizer, asked), clipped(install.obstacle if install else "", _LONGEST_TEXT)
         undecided = [each for each in lacking if not queue.is_denied(subject, each)]
         request = _request(requester, subject, undecided, need.reason) if undecided else None
     except InputError as error:
@@ -162,13 +162,13 @@ def _judged(
     return PermissionAnswer(state="granted", message=obstacle), None
 
 
-def _lacking(judge: Judge, asked: _Asked) -> list[Permission]:
+def _lacking(authorizer: Authorizer, asked: _Asked) -> list[Permission]:
     """By the need and the subject's own rights alone. Nobody has approved the application that reads the answer."""
     subject = asked.subject
-    lacking = {each for each in asked.rules if not is_allowed(judge.stored, subject, (), each)}
+    lacking = {each for each in asked.rules if not is_allowed(authorizer.stored, subject, (), each)}
     if asked.install:
         # The server's own answer would lag a grant that has just been trimmed.
-        lacking |= asked.install.lacking(subject, cache(lambda each: judge.predicts(each.request(subject))))
+        lacking |= asked.install.lacking(subject, cache(lambda each: authorizer.predicts(each.request(subject))))
     if len(lacking) > MOST_PERMISSIONS:
         raise InputError(f"The subject lacks more than the limit of {MOST_PERMISSIONS} permissions.")
     if not all(is_grantable(subject, each) for each in lacking):

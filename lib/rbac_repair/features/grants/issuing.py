@@ -102,7 +102,7 @@ def give(writer: Writer, draft: Draft, gate: Gate) -> Report:
         with writer.guard(withdrawal(grant_id)):
             for step in _steps(writer, draft, grant_id, record, gate):
                 findings += step
-                if not Report(findings=gate.judge(findings)).ok:
+                if not Report(findings=gate.decide(findings)).ok:
                     raise _StoppedError
     except _StoppedError:
         return Report(findings=tuple(findings), dry_run=dry_run, summary=NOT_GRANTED)

@@ -109,7 +109,7 @@ def approve(
         report = replace(report, findings=(*notes, *report.findings))
         if not dry_run or _is_single(listing):
             return report
-        passes = Report(findings=gate.judge(notes)).ok
+        passes = Report(findings=gate.decide(notes)).ok
         return replace(
             report, summary="Nothing was granted yet." if passes else refused, next_step=exactly if passes else ""
         )
@@ -160,7 +160,7 @@ def deny(
 def _decide(gate: Gate, listing: Listing, plan: Report, write: Callable[[], Report], consent: _Consent) -> Report:
     """Whole IDs and a digest are consent enough. Any other selection is shown first, and so is one that is refused."""
     asks = not (consent.digest or listing.selector.is_whole)
-    if asks and not consent.confirm and Report(findings=gate.judge(plan.findings)).ok:
+    if asks and not consent.confirm and Report(findings=gate.decide(plan.findings)).ok:
         message = f"The selection is not confirmed. {plan.summary}"
         plan = replace(plan, findings=(*plan.findings, Finding(Codes.UNCONFIRMED, "error", message, consent.command)))
 

@@ -1,4 +1,4 @@
-"""List grants, find those that are amiss, and end them."""
+"""List grants, and end them."""
 
 from __future__ import annotations
 

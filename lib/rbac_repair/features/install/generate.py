@@ -152,7 +152,7 @@ def _report(
         roles = least_roles(lack.subject, lack.permissions, name)
     failure = no_least_role(lack, installation.method)
     findings = (*failure, *warnings, *risks(lack), *remarks(installation), *_notes(installation, whole, lack, into))
-    findings = gate.judge(each.as_stop() if each.code == Codes.UNSAFE_SUBJECT else each for each in findings)
+    findings = gate.decide(each.as_stop() if each.code == Codes.UNSAFE_SUBJECT else each for each in findings)
     # A pipe into kubectl would apply the roles whatever the exit code.
     stopped = any(each.stop and each.severity == "error" for each in findings)
     return Report(

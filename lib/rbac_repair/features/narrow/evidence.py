@@ -29,7 +29,7 @@ from rbac_repair.usage.pure.event import AuditEvent
 _GRANT_FIRST = "If it calls the API at other times, grant it a role first, or use a longer log."
 
 
-class Traffic(NamedTuple):
+class BindingUse(NamedTuple):
     by_rbac: list[Request]
     by_node: list[Request]
     """One of each kind that the Node authorizer allows too, and that an access review can ask about."""
@@ -48,7 +48,7 @@ def log_stops(evidence: Evidence, min_span: float, ref: Ref) -> Iterator[Finding
         yield (gap._replace(step=with_all_logs(ref)) if gap.step == EVERY_LOG else gap).as_stop()
 
 
-def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEvent], *, exact: bool) -> Traffic:
+def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEvent], *, exact: bool) -> BindingUse:
     """The logged requests that the one binding in `only` allows."""
     by_node: dict[Request, Request] = {}
     found: set[Request] = set()
@@ -57,16 +57,16 @@ def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEven
         for request in event.passed(seen.version, exact=exact):
             if MASTERS in request.groups or not only.allows(request):
                 continue
-            answer = seen.mode.node is not False and seen.judge.node.answer_logged(request, event.on_node)
+            answer = seen.mode.node is not False and seen.authorizer.node.answer_logged(request, event.on_node)
             if isinstance(answer, Link):
                 linked[request] = answer
             elif not answer:
                 found.add(request)
             elif not event.on_node:
                 by_node.setdefault(replace(request, name="", namespace=""), request)
-    links = (seen.judge.links(set(linked.values())) or ()) if linked else ()
+    links = (seen.authorizer.links(set(linked.values())) or ()) if linked else ()
     found.update(request for request, link in linked.items() if link not in links)
-    return Traffic(in_order(found), in_order(by_node.values()))
+    return BindingUse(in_order(found), in_order(by_node.values()))
 
 
 def silent_users(

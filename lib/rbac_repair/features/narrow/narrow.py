@@ -63,7 +63,7 @@ from rbac_repair.usage.pure.coverage import MIN_SPAN
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.role_writes import role_writes
 from rbac_repair.usage.pure.tally import Selection
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -138,7 +138,7 @@ class _Run:
         self.only = binding_alone(self.stored.policy, self.binding)
         self.workloads = list(workloads_of(self.cluster, subjects_of(self.binding)))
         self.logging = _audit_policy(self.stored.flags)
-        self.traffic = requests_through(self.seen, self.only, self.evidence.log.events, exact=self.exact)
+        self.use = requests_through(self.seen, self.only, self.evidence.log.events, exact=self.exact)
         self.replacement = self._replacement()
         self.writes = [*self.replacement.writes, *([] if self.removed else [Write(self.binding, None)])]
         self.after = simulate(self.stored.policy, self.writes)
@@ -152,7 +152,7 @@ class _Run:
             findings.append(Finding(Codes.UNFINISHED_RESET, "info", message, self._to_revert()))
         plan = report_of(self.stored.policy, self.writes, findings, dry_run=True)
         summary = f"{self.ref} would be replaced with {self._roles()}. {plan.summary}"
-        return replace(plan, rows=self._rows(), mode=self.seen.judge.report_mode, summary=summary)
+        return replace(plan, rows=self._rows(), mode=self.seen.authorizer.report_mode, summary=summary)
 
     def write(self, progress: Progress) -> Report:
         writer = Writer(self.cluster, progress=progress)
@@ -166,7 +166,7 @@ class _Run:
             fix = withdraw if self.failures else self._to_revert()
             findings.append(Finding(Codes.BACKUP, "info", f"The backup is {self.store.ref}.", fix, "confirmed"))
         done = report_of(self.stored.policy, writer.done, findings, dry_run=False)
-        done = replace(done, mode=self.seen.judge.report_mode)
+        done = replace(done, mode=self.seen.authorizer.report_mode)
         if self.failures:
             return replace(done, summary=f"{self.ref} was not narrowed. {done.summary}")
         requests = plural(len(self.replacement.required), "request")
@@ -187,7 +187,7 @@ class _Run:
             policy=self.seen.policy,
             binding=self.binding,
             removed=self.removed,
-            used=self.traffic.by_rbac,
+            used=self.use.by_rbac,
             role_writes=role_writes(events),
             needs=self.seen.needs,
             workload_accounts={account for account, _ in self.workloads},
@@ -198,7 +198,7 @@ class _Run:
             allow_risky=self.allow_risky,
             exact=self.exact,
         ).plan()
-        return replace(plan, by_node=self.traffic.by_node)
+        return replace(plan, by_node=self.use.by_node)
 
     def _findings(self) -> list[Finding]:
         seen, binding, events = self.seen, self.binding, self.evidence.log.events
@@ -211,7 +211,7 @@ class _Run:
             *unfinished_work(self.stored.policy, self.store.backup, self.store.ref.name, self.ref),
             *log_stops(self.evidence, self.min_span, self.ref),
             *self.replacement.findings,
-            *admission_losses(seen, binding, lasting, events, set(self.traffic.by_rbac)),
+            *admission_losses(seen, binding, lasting, events, set(self.use.by_rbac)),
             *unlogged_losses(seen.policy, lasting, binding, {need.subject for need in seen.needs}),
             *unknown_members(seen.policy, self.only, binding, events),
             *silent_users(seen, binding, lasting, self.evidence, self.workloads),
@@ -229,7 +229,7 @@ class _Run:
         return tuple(_rows(self.seen.policy, self.after, self.binding, self.replacement))
 
 
-def _read(reader: LogReader, given: Paths, flags: ServerFlags | None, ref: Ref) -> Log:
+def _read(reader: LogReader, given: Paths, flags: ServerFlags | None, ref: Ref) -> UsageRecord:
     if (log := read_log(reader, given, flags if flags and flags.audit_log else None)) is None:
         raise InputError(
             f"Only an audit log shows what the binding is used for, and none is here. {with_all_logs(ref)}"

@@ -11,7 +11,7 @@ from rbac_repair.changes.writer import RollBack, Writer, await_other_servers, aw
 from rbac_repair.features.narrow.pure.plan import Replacement
 from rbac_repair.kube.reading import read_policy
 from rbac_repair.kube.reviews import review
-from rbac_repair.kube.writes import rehearse
+from rbac_repair.kube.writes import server_dry_run
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ApiError, ClusterError, ConflictError
@@ -61,7 +61,7 @@ class Swap:
     def _cannot_return(self) -> Finding | None:
         """An admission policy may let the binding go, and forbid its return."""
         try:
-            rehearse(self._cluster, self._binding)
+            server_dry_run(self._cluster, self._binding)
         except ApiError as error:
             message = f"{self._ref} stays, because it could not be put back. {error}"
             fix = "Have admission allow this binding until it has been narrowed."

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.partial_policy import unresolved
 from rbac_repair.access.recorded_tables import discovery_warnings, kinds_of, recorded_kinds
@@ -60,14 +60,16 @@ def can_i(
     if bool(verb) != bool(resource):
         raise InputError("Give both a verb and a resource, as in: get pods")
     asker = _asker(cluster, subject, (groups,) if isinstance(groups, str) else tuple(groups))
-    judge = Judge(cluster)
+    authorizer = Authorizer(cluster)
     if not verb:
-        return _listing(judge, asker, namespace)
-    permission, notes = _question(judge, verb, resource, name, namespace)
+        return _listing(authorizer, asker, namespace)
+    permission, notes = _question(authorizer, verb, resource, name, namespace)
     request = replace(permission.request(Subject("User", "")), user=asker.user, groups=asker.groups)
-    findings = _answer(judge, request)
+    findings = _answer(authorizer, request)
     summary = "no" if findings[0].severity == "error" else "yes"
-    return Report(findings=(*findings, *notes, *unresolved(judge, asker)), mode=judge.report_mode, summary=summary)
+    return Report(
+        findings=(*findings, *notes, *unresolved(authorizer, asker)), mode=authorizer.report_mode, summary=summary
+    )
 
 
 @names_its_cluster
@@ -78,36 +80,41 @@ def who_can(
 
     Without a name, those that may do it only to some objects are listed too, with the names.
     """
-    judge = Judge(cluster)
-    permission, notes = _question(judge, verb, resource, name, namespace or _ANYWHERE)
+    authorizer = Authorizer(cluster)
+    permission, notes = _question(authorizer, verb, resource, name, namespace or _ANYWHERE)
     anywhere = permission.namespace == _ANYWHERE
     permission = permission._replace(namespace="") if anywhere else permission
-    rows = sorted(_holders(judge.policy, permission, anywhere), key=lambda row: tuple(map(str, row.values())))
-    rows, unlisted = _without_assumed(judge, rows)
-    findings = [Finding(Codes.OUTSIDE_RBAC, "info", _MASTERS_PASS), *unlisted, *unresolved(judge)]
+    rows = sorted(_holders(authorizer.policy, permission, anywhere), key=lambda row: tuple(map(str, row.values())))
+    rows, unlisted = _without_assumed(authorizer, rows)
+    findings = [Finding(Codes.OUTSIDE_RBAC, "info", _MASTERS_PASS), *unlisted, *unresolved(authorizer)]
     if (permission.verb, permission.resource) == ("*", "*"):
         findings.append(_INDIRECT)
     node = Subject("User", f"{NODE_PREFIX}{name or 'any'}")
     sample = permission._replace(name=name or "any", namespace="any" if anywhere else permission.namespace)
-    if judge.mode.node is not False and judge.node.answer(sample.request(node)) is not False:
+    if authorizer.mode.node is not False and authorizer.node.answer(sample.request(node)) is not False:
         findings.append(
             Finding(Codes.OUTSIDE_RBAC, "info", "The Node authorizer lets kubelets do it too, within limits.")
         )
     subjects = plural(len({row["subject"] for row in rows}), "subject")
     summary = f"{subjects} can {permission}{' in some namespace' if anywhere else ''}."
     return Report(
-        findings=Gate(despite).judge([*findings, *notes]), rows=tuple(rows), mode=judge.report_mode, summary=summary
+        findings=Gate(despite).decide([*findings, *notes]),
+        rows=tuple(rows),
+        mode=authorizer.report_mode,
+        summary=summary,
     )
 
 
-def _question(judge: Judge, verb: str, resource: str, name: str, namespace: str) -> tuple[Permission, list[Finding]]:
+def _question(
+    authorizer: Authorizer, verb: str, resource: str, name: str, namespace: str
+) -> tuple[Permission, list[Finding]]:
     try:
-        kinds = kinds_of(judge.source)
+        kinds = kinds_of(authorizer.source)
         notes = discovery_warnings(kinds)
     except ClusterError as error:
         kinds = recorded_kinds()
         notes = [Finding(Codes.UNREAD, "warning", f"Only the names of built-in resources are known. {error}")]
-    return Vocabulary(kinds, judge.policy).question(verb, resource, name, namespace), [*judge.caveats, *notes]
+    return Vocabulary(kinds, authorizer.policy).question(verb, resource, name, namespace), [*authorizer.caveats, *notes]
 
 
 def _asker(source: Source, subject: str, groups: tuple[str, ...]) -> Request:
@@ -126,8 +133,8 @@ def _who(request: Request) -> str:
     return request.user or f"group:{request.groups[0]}"
 
 
-def _answer(judge: Judge, request: Request) -> list[Finding]:
-    reasons, confirmed = list(_reasons(judge, request)), judge.server_allows(request)
+def _answer(authorizer: Authorizer, request: Request) -> list[Finding]:
+    reasons, confirmed = list(_reasons(authorizer, request)), authorizer.server_allows(request)
     evidence: Evidence = "predicted" if confirmed is None else "confirmed"
     permission = Permission.of(request)
     what = f"{permission}{'' if permission.namespace or permission.path else ' cluster-wide'}"
@@ -137,7 +144,7 @@ def _answer(judge: Judge, request: Request) -> list[Finding]:
             for why, details in reasons or [("an authorizer other than RBAC allows it.", {})]
         ]
     # Only a refusal needs these, and they take a twentieth of the time of a `who-can` on a large cluster.
-    from rbac_repair.diagnosis.refusal_context import Scene
+    from rbac_repair.diagnosis.refusal_context import RefusalContext
     from rbac_repair.rbac.near_misses.causes import near_misses
 
     veto = " A role allows it, but the server refuses: look at the authorizers before RBAC." if reasons else ""
@@ -153,23 +160,23 @@ def _answer(judge: Judge, request: Request) -> list[Finding]:
                 miss.fix if code == Codes.MISSING_PERMISSION else "",
                 details={"cause": miss.cause, "binding": str(miss.grant.binding), "role": str(miss.grant.role)},
             )
-            for miss in ([] if veto else near_misses(Scene(judge).index, request)[:_MOST_MISSES])
+            for miss in ([] if veto else near_misses(RefusalContext(authorizer).index, request)[:_MOST_MISSES])
         ),
     ]
 
 
-def _reasons(judge: Judge, request: Request) -> Iterator[tuple[str, dict[str, Any]]]:
-    for grant, rule in {grant.binding: (grant, rule) for grant, rule in judge.policy.reasons(request)}.values():
+def _reasons(authorizer: Authorizer, request: Request) -> Iterator[tuple[str, dict[str, Any]]]:
+    for grant, rule in {grant.binding: (grant, rule) for grant, rule in authorizer.policy.reasons(request)}.values():
         details = {"binding": str(grant.binding), "role": str(grant.role), "subject": str(grant.subject), "rule": rule}
         yield f"{grant.binding} gives {grant.subject} {grant.role}, with the rule {json.dumps(rule)}.", details
     if MASTERS in request.groups:
         yield f"the group {MASTERS} is never refused.", {}
-    if judge.node_allows(request):
+    if authorizer.node_allows(request):
         yield "the Node authorizer allows it.", {}
 
 
-def _listing(judge: Judge, asker: Request, namespace: str) -> Report:
-    policy = judge.policy
+def _listing(authorizer: Authorizer, asker: Request, namespace: str) -> Report:
+    policy = authorizer.policy
     grants = {grant.binding: grant for grant in policy.grants_to(asker.user, asker.groups, namespace or None)}
     rows = [
         {
@@ -183,22 +190,22 @@ def _listing(judge: Judge, asker: Request, namespace: str) -> Report:
         for rule in policy.rules(grant.role)
         if (targets := _targets(rule, paths=not binding.namespace))
     ]
-    rows, unlisted = _without_assumed(judge, rows)
-    findings = [*judge.caveats, *unlisted, *unresolved(judge, asker)]
+    rows, unlisted = _without_assumed(authorizer, rows)
+    findings = [*authorizer.caveats, *unlisted, *unresolved(authorizer, asker)]
     if MASTERS in asker.groups:
         findings.append(Finding(Codes.OUTSIDE_RBAC, "info", _MASTERS_PASS))
-    if node_name(asker) and judge.mode.node is not False:
+    if node_name(asker) and authorizer.mode.node is not False:
         findings.append(Finding(Codes.OUTSIDE_RBAC, "info", "What the Node authorizer allows is not listed."))
     bindings = plural(len({row["binding"] for row in rows}), "binding")
     summary = f"{_who(asker)} holds {plural(len(rows), 'rule')} through {bindings}."
-    return Report(findings=tuple(findings), rows=tuple(rows), mode=judge.report_mode, summary=summary)
+    return Report(findings=tuple(findings), rows=tuple(rows), mode=authorizer.report_mode, summary=summary)
 
 
-def _without_assumed(judge: Judge, rows: list[dict[str, str]]) -> tuple[list[dict[str, str]], list[Finding]]:
+def _without_assumed(authorizer: Authorizer, rows: list[dict[str, str]]) -> tuple[list[dict[str, str]], list[Finding]]:
     """A listing of a few saved objects is about those, although the defaults count in every answer."""
-    if judge.mode.rbac_loaded or not judge.mode.uncertainty:
+    if authorizer.mode.rbac_loaded or not authorizer.mode.uncertainty:
         return rows, []
-    assumed = {row["binding"] for row in rows} - set(map(str, judge.stored.objects))
+    assumed = {row["binding"] for row in rows} - set(map(str, authorizer.stored.objects))
     message = f"Not listed: {plural(len(assumed), 'default binding')} that every API server adds."
     notes = [Finding(Codes.INCOMPLETE, "info", message)] if assumed else []
     return [row for row in rows if row["binding"] not in assumed], notes

@@ -14,13 +14,13 @@ from rbac_repair.changes.grants.stored import check_grants
 from rbac_repair.changes.recordings.leftovers import check_recordings
 from rbac_repair.components.pure.unbound import unknown_workload_finding
 from rbac_repair.diagnosis.diagnose import diagnose, resolve_mode
-from rbac_repair.diagnosis.logged_requests import judge_requests
+from rbac_repair.diagnosis.logged_requests import evaluate_requests
 from rbac_repair.diagnosis.observe import Observation, observe
 from rbac_repair.features.reconcile.check_files import check_files
 from rbac_repair.features.reconcile.decisions import Decisions, can_be_filed, decisions_on, is_for_the_node_role
 from rbac_repair.features.reconcile.excused_requests import excuse_the_denied, note_gone_namespaces
 from rbac_repair.features.reconcile.forecast import with_forecast
-from rbac_repair.features.reconcile.logs import SharedLogs, Traffic, shared_traffic, traffic_in
+from rbac_repair.features.reconcile.logs import CheckedLogs, SharedLogs, logs_in, shared_logs_of
 from rbac_repair.features.reconcile.pure.settled_role_writes import within_own_access
 from rbac_repair.features.reconcile.verdict import with_verdict
 from rbac_repair.files.disk import PathLike
@@ -119,17 +119,17 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
     source, mode, wanted = observation.source, observation.mode, diagnosis.mode.wanted.split(",")
     objects = observation.policy.objects.values()
     left_over = [*check_grants(source.live, objects), *check_recordings(objects)] if source.live else []
-    traffic = _traffic(observation, logs)
-    if traffic.log.events:
-        logs.progress(f"Judging {len(traffic.log.events):,} distinct requests")
-    verdicts = judge_requests(observation, traffic.log.events, exact=logs.exact)
+    checked_logs = _read_logs(observation, logs)
+    if checked_logs.log.events:
+        logs.progress(f"Judging {len(checked_logs.log.events):,} distinct requests")
+    verdicts = evaluate_requests(observation, checked_logs.log.events, exact=logs.exact)
     for request in within_own_access(verdicts.undecided, observation.effective, observation.defaults):
         del verdicts.undecided[request]
-        traffic.caveats.append("logged writes of roles and bindings that have since been changed or deleted")
+        checked_logs.caveats.append("logged writes of roles and bindings that have since been changed or deleted")
     decisions = decisions_on(source, verdicts.refused)
     if not mode.switched:
-        excuse_the_denied(traffic, decisions)
-        note_gone_namespaces(traffic, verdicts.refused, decisions, observation.effective)
+        excuse_the_denied(checked_logs, decisions)
+        note_gone_namespaces(checked_logs, verdicts.refused, decisions, observation.effective)
     # After the switch, anyone can have a request refused. That is a fault only in a log that a person has named.
     matters = bool(logs.given) if mode.refuses else "RBAC" in wanted
     report = with_forecast(
@@ -142,32 +142,32 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         denied=decisions.denied,
         gone_namespaces=decisions.gone_namespaces,
     )
-    gone = traffic.of_gone_pods + sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
+    gone = checked_logs.of_gone_pods + sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
     notes = (
-        *traffic.log.findings,
+        *checked_logs.log.findings,
         *_of_gone_pods(gone),
         *_limits(observation, wanted),
-        *_tenants_workloads(observation, traffic),
+        *_tenants_workloads(observation, checked_logs),
     )
     report = replace(report, findings=(*report.findings, *notes))
-    return with_verdict(report, observation, traffic, logs.gate, _to_grant(decisions, logs))
+    return with_verdict(report, observation, checked_logs, logs.gate, _to_grant(decisions, logs))
 
 
-def _traffic(observation: Observation, logs: Logs) -> Traffic:
+def _read_logs(observation: Observation, logs: Logs) -> CheckedLogs:
     source, own = observation.source, observation.flags.audit_log if observation.flags else ""
     seconds = source.seconds_left * _SHARE_FOR_READING
     if not logs.given and (logs.shared or (own and observation.mode.switched)):
-        traffic = shared_traffic(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
+        checked_logs = shared_logs_of(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
     else:
         selection = Selection(kept_names=None if logs.exact else listed_names(observation.effective))
         reader = LogReader(selection, seconds, logs.workers, logs.progress)
-        traffic = traffic_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
-    if not traffic.log.spans and not traffic.gaps:
-        traffic.gaps.append(_NO_LOG)
-    return traffic
+        checked_logs = logs_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
+    if not checked_logs.log.spans and not checked_logs.gaps:
+        checked_logs.gaps.append(_NO_LOG)
+    return checked_logs
 
 
-def _tenants_workloads(observation: Observation, traffic: Traffic) -> Iterator[Finding]:
+def _tenants_workloads(observation: Observation, checked_logs: CheckedLogs) -> Iterator[Finding]:
     """Those outside the trusted namespaces with an account of their own and no role. Many never call the API server."""
     cron_jobs = {Ref.of(obj): obj for obj in observation.cron_jobs[0]}
     for unbound in observation.unbound_workloads:
@@ -175,10 +175,10 @@ def _tenants_workloads(observation: Observation, traffic: Traffic) -> Iterator[F
         if workload.namespace in observation.settings.namespaces or account.is_default_account:
             continue
         finding = unknown_workload_finding(unbound)
-        if account.user in traffic.callers:
+        if account.user in checked_logs.callers:
             # Before the switch, its requests have been judged.
             yield from [finding] if observation.mode.switched else []
-        elif traffic.gaps or (workload in cron_jobs and not traffic.evidence.would_show(cron_jobs[workload])):
+        elif checked_logs.gaps or (workload in cron_jobs and not checked_logs.evidence.would_show(cron_jobs[workload])):
             yield finding
         else:
             message = f"{workload} runs as {account}, which has no role and made no request in the audit log."

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from rbac_repair.access.optional_reads import Surroundings
+from rbac_repair.access.optional_reads import OptionalReads
 from rbac_repair.access.partial_policy import unclear_input
 from rbac_repair.access.recorded_tables import recorded_defaults, recorded_kinds
 from rbac_repair.access.source import Source
@@ -71,7 +71,7 @@ def check_files(paths: PathLike | Iterable[PathLike], cluster: Source | None = N
     # Here a warning fails the run too, so a stop that is overridden is only a note.
     judged = tuple(
         replace(each, severity="info") if each.stop and gate.overrides(each.code) else each
-        for each in gate.judge([*(unclear_input(cluster) if cluster else ()), *findings])
+        for each in gate.decide([*(unclear_input(cluster) if cluster else ()), *findings])
     )
     counts = Counter(each.severity for each in judged)
     faults = " and ".join(plural(counts[each], each) for each in ("error", "warning") if counts[each])
@@ -166,7 +166,7 @@ def _inspection(
         and isinstance(name := dig(each.value, "metadata", "name"), str)
         and isinstance(namespace := dig(each.value, "metadata", "namespace") or "", str)
     }
-    around = cluster and Surroundings(cluster)
+    around = cluster and OptionalReads(cluster)
     served = around.kinds if around else recorded_kinds(removed=False)
     words = Vocabulary(Kinds([*served, *_defined(documents)], served.unavailable), recorded_kinds())
     existing = around.accounts if around else None

@@ -40,12 +40,12 @@ def with_forecast(
     repaired = observation.effective.with_objects(diagnosis.objects)
     refused = in_order(request for request in verdicts.refused if request not in denied)
     undecided = in_order(verdicts.undecided.keys() - verdicts.of_gone_pods)
-    unmended = [request for request in refused if not repaired.allows(request)]
+    unrepaired = [request for request in refused if not repaired.allows(request)]
     kubelets = _misnamed_kubelets(refused)
     proposal = propose_for_requests(
-        unmended, allow_risky=allow_risky, exact=exact, kubelets={user for user, _ in kubelets}
+        unrepaired, allow_risky=allow_risky, exact=exact, kubelets={user for user, _ in kubelets}
     )
-    repairable = verdicts.refused.difference(unmended)
+    repairable = verdicts.refused.difference(unrepaired)
 
     def refusal(request: Request) -> Finding:
         tense = "cannot" if observation.mode.refuses else "will not be able to"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from rbac_repair.diagnosis.logged_requests import checks_of, judge_requests
+from rbac_repair.diagnosis.logged_requests import checks_of, evaluate_requests
 from rbac_repair.diagnosis.observe import Observation
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Ref, role_of
@@ -57,7 +57,7 @@ class Seen(msgspec.Struct, kw_only=True, omit_defaults=True):
     callers: set[str] = msgspec.field(default_factory=set)
     """The service accounts that asked for any resource before the switch, or have been refused since."""
     of_gone_pods: int = 0
-    crowded: set[str] = msgspec.field(default_factory=set)
+    cut_users: set[str] = msgspec.field(default_factory=set, name="crowded")
     """The users with more such requests than `rows` holds."""
     behind: bool = False
     """Whether time ran out before the end of the log."""
@@ -111,9 +111,9 @@ def _still_true(text: str, observation: Observation) -> tuple[LogMemory, list[Ro
             return memory if memory.seen.enforced else fresh, []
         policy = observation.effective
         changed = any(_digest(policy, binding) != digest for binding, digest in memory.relied_on)
-        # A grant to a crowded user makes room for its other requests.
+        # A grant to a user with too many requests makes room for its other requests.
         room = any(
-            row.event.request.user in memory.seen.crowded and policy.allows(row.event.request)
+            row.event.request.user in memory.seen.cut_users and policy.allows(row.event.request)
             for row in memory.seen.rows
         )
         if not memory.seen.enforced:
@@ -157,7 +157,7 @@ def _count(tally: Tally, seen: Seen, rows: dict[AuditEvent, Row]) -> None:
 def _keep_what_matters(memory: LogMemory, observation: Observation, rows: Mapping[AuditEvent, Row]) -> None:
     seen, policy = memory.seen, observation.effective
     current = [row for row in rows.values() if not seen.enforced or is_recent(row.last)]
-    verdicts = judge_requests(observation, {row.event: row.count for row in current})
+    verdicts = evaluate_requests(observation, {row.event: row.count for row in current})
     seen.of_gone_pods += sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
     unsettled = verdicts.refused | (verdicts.undecided.keys() - verdicts.of_gone_pods)
     kept, relied_on = [], dict(memory.relied_on)
@@ -170,8 +170,8 @@ def _keep_what_matters(memory: LogMemory, observation: Observation, rows: Mappin
             for binding in {found[0].binding for found in grants if found} - relied_on.keys():
                 relied_on[binding] = _digest(policy, binding)
     memory.relied_on = list(relied_on.items())
-    seen.rows, crowded = fairly(kept, _MOST_ROWS)
-    seen.crowded = crowded if seen.enforced else set(sorted(seen.crowded | crowded)[:_MOST_ROWS])
+    seen.rows, cut_users = fairly(kept, _MOST_ROWS)
+    seen.cut_users = cut_users if seen.enforced else set(sorted(seen.cut_users | cut_users)[:_MOST_ROWS])
 
 
 def fairly(rows: list[Row], limit: int) -> tuple[list[Row], set[str]]:

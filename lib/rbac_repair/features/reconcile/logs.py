@@ -21,7 +21,7 @@ from rbac_repair.model.words import first_few
 from rbac_repair.usage.evidence import LOG_READS, READS, Evidence, own_log_path
 from rbac_repair.usage.pure.coverage import DAY, Gap
 from rbac_repair.usage.pure.event import AuditEvent
-from rbac_repair.usage.reader import Log
+from rbac_repair.usage.reader import UsageRecord
 
 VERSION = 1
 _MOST_SHARED_ROWS = 300
@@ -32,7 +32,7 @@ _STALE_AFTER = timedelta(minutes=75)
 
 
 @dataclass
-class Traffic:
+class CheckedLogs:
     evidence: Evidence
     callers: set[str] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Traffic:
     """Requests that `log` no longer holds."""
 
     @property
-    def log(self) -> Log:
+    def log(self) -> UsageRecord:
         return self.evidence.log
 
 
@@ -51,7 +51,7 @@ class Traffic:
 class SharedLogs:
     """How callers on several control-plane machines, such as a charm's units, pool their API servers' logs.
 
-    `check` reads on in the log that its `flags_file` names, counts the others' summaries too, and sets `memory`,
+    `check` reads the new part of the log that its `flags_file` names, counts the others' summaries too, and sets `memory`,
     `summary` and `digest` for the caller to keep and to pass on.
     """
 
@@ -74,40 +74,40 @@ class _Summary(msgspec.Struct, kw_only=True):
     """Why there is no log. With neither this nor `seen`, no API server runs there."""
 
 
-def traffic_in(source: Source, log: Log, min_span: float) -> Traffic:
+def logs_in(source: Source, log: UsageRecord, min_span: float) -> CheckedLogs:
     """From logs that were read whole, here."""
     evidence = Evidence(source, log)
     skipped = any(finding.code == Codes.SKIPPED for finding in log.findings)
     callers = {event.request.user for event in log.events if event.request.resource}
     caveats = ["the lines or files that were skipped"] if skipped else []
-    return Traffic(evidence, callers, list(evidence.gaps(min_span)) if log.spans else [], caveats)
+    return CheckedLogs(evidence, callers, list(evidence.gaps(min_span)) if log.spans else [], caveats)
 
 
-def shared_traffic(shared: SharedLogs, observation: Observation, seconds: float, min_span: float) -> Traffic:
+def shared_logs_of(shared: SharedLogs, observation: Observation, seconds: float, min_span: float) -> CheckedLogs:
     own = _own_summary(shared, observation, seconds)
     _share(shared, own, {account.user for _, account in observation.unbound_workloads})
     enforced = observation.mode.switched
-    traffic = Traffic(Evidence(observation.source, Log(Counter(), [])))
+    checked_logs = CheckedLogs(Evidence(observation.source, UsageRecord(Counter(), [])))
     events, spans, timelines = Counter[AuditEvent](), [], []
     for name, summary in sorted({**dict(_summaries(shared.others)), shared.name: own}.items()):
         if silence := _silence(name, summary, enforced):
-            traffic.gaps.append(silence)
-            traffic.unreported.append(name)
+            checked_logs.gaps.append(silence)
+            checked_logs.unreported.append(name)
         elif summary:
-            traffic.gaps += _gaps(name, summary, enforced)
+            checked_logs.gaps += _gaps(name, summary, enforced)
         if summary and (seen := summary.seen) and seen.enforced == enforced:
             ended = {row.event for row in seen.rows if not is_recent(row.last)} if enforced else _corrected(seen.rows)
             events.update({row.event: row.count for row in seen.rows if row.event not in ended})
             if ended and not enforced:
                 users = first_few(sorted({event.request.user for event in ended}))
-                traffic.caveats.append(f"requests of {users} that no role can allow, last seen over a day ago")
+                checked_logs.caveats.append(f"requests of {users} that no role can allow, last seen over a day ago")
             spans.append((name, seen.span))
             timelines.append(seen.timeline)
-            traffic.callers |= seen.callers
-            traffic.of_gone_pods += seen.of_gone_pods
-    traffic.evidence = Evidence(observation.source, Log(events, [], tuple(spans), tuple(timelines)))
-    traffic.gaps += traffic.evidence.missing_time(min_span) if spans else ()
-    return traffic
+            checked_logs.callers |= seen.callers
+            checked_logs.of_gone_pods += seen.of_gone_pods
+    checked_logs.evidence = Evidence(observation.source, UsageRecord(events, [], tuple(spans), tuple(timelines)))
+    checked_logs.gaps += checked_logs.evidence.missing_time(min_span) if spans else ()
+    return checked_logs
 
 
 def _corrected(rows: list[Row]) -> set[AuditEvent]:
@@ -137,11 +137,11 @@ def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
     limit, seen = _MOST_SHARED_ROWS, own.seen
     while True:
         if own.seen:
-            rows, crowded = fairly(own.seen.rows, limit)
-            callers, crowded = (
-                _few(names, limit) for names in (own.seen.callers & unbound, own.seen.crowded | crowded)
+            rows, cut_users = fairly(own.seen.rows, limit)
+            callers, cut_users = (
+                _few(names, limit) for names in (own.seen.callers & unbound, own.seen.cut_users | cut_users)
             )
-            seen = msgspec.structs.replace(own.seen, rows=rows, callers=callers, crowded=crowded)
+            seen = msgspec.structs.replace(own.seen, rows=rows, callers=callers, cut_users=cut_users)
         shared.summary = record_text(msgspec.structs.replace(own, seen=seen))
         if len(shared.summary) <= _MOST_SHARED_BYTES or not limit:
             break
@@ -152,7 +152,7 @@ def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
         seen.behind,
         seen.missed,
         sorted(seen.timeline.renewals),
-        sorted(seen.crowded),
+        sorted(seen.cut_users),
         sorted(repr(row.event) for row in seen.rows),
     )
     shared.digest = hashlib.sha256(repr((own.fault, news)).encode()).hexdigest()[:16]
@@ -192,10 +192,10 @@ def _gaps(name: str, summary: _Summary, enforced: bool) -> Iterable[Gap]:
         yield Gap(Codes.INCOMPLETE, f"{name} is still reading its audit log", "Wait for its next hook.")
     elif seen and not enforced and not seen.has_reads:
         yield Gap(Codes.INCOMPLETE, f"the audit log of {name} holds no reads", LOG_READS)
-    elif seen and seen.crowded:
+    elif seen and seen.cut_users:
         yield Gap(
             Codes.INCOMPLETE,
-            f"{name} lists only some requests of {first_few(sorted(seen.crowded))}",
+            f"{name} lists only some requests of {first_few(sorted(seen.cut_users))}",
             "Approve or deny those. Its next hook then lists more.",
-            frozenset(seen.crowded),
+            frozenset(seen.cut_users),
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rbac_repair.changes.gate import Gate
 from rbac_repair.diagnosis.diagnose import summarised
 from rbac_repair.diagnosis.observe import Observation
-from rbac_repair.features.reconcile.logs import Traffic
+from rbac_repair.features.reconcile.logs import CheckedLogs
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.component import NETWORK_PLUGINS
@@ -38,27 +38,29 @@ class _Answer(NamedTuple):
     step: Text = ""
 
 
-def with_verdict(report: Report, observation: Observation, traffic: Traffic, gate: Gate, to_grant: Text) -> Report:
+def with_verdict(
+    report: Report, observation: Observation, checked_logs: CheckedLogs, gate: Gate, to_grant: Text
+) -> Report:
     """The report with its coverage and, before the switch, the answer. `to_grant` is the step for refused clients."""
     coverage = Coverage(
         components=tuple(dict.fromkeys(each.description for each in observation.survey.installations if each.objects)),
-        logs=traffic.log.spans,
-        unreported=tuple(traffic.unreported),
-        not_covered=tuple(dict.fromkeys(_not_covered(report, observation, traffic))),
-        shows_refusals=bool(traffic.log.spans) and all(gap.code == Codes.SHORT_LOG for gap in traffic.gaps),
+        logs=checked_logs.log.spans,
+        unreported=tuple(checked_logs.unreported),
+        not_covered=tuple(dict.fromkeys(_not_covered(report, observation, checked_logs))),
+        shows_refusals=bool(checked_logs.log.spans) and all(gap.code == Codes.SHORT_LOG for gap in checked_logs.gaps),
     )
     if all(finding.code != Codes.NOT_ENFORCED for finding in report.findings):
         # Plain files that hold the default roles come from a cluster that has made the switch.
         may_precede = "RBAC" in report.mode.wanted and bool(observation.version or not observation.mode.rbac_loaded)
-        findings = gate.judge(_as_stops(report.findings, [Codes.MODE_UNKNOWN] if may_precede else []))
+        findings = gate.decide(_as_stops(report.findings, [Codes.MODE_UNKNOWN] if may_precede else []))
         return summarised(replace(report, findings=findings, coverage=coverage))
     # A mode with AlwaysAllow refuses nothing, so only a server that cannot start stands in its way.
     refuses = "AlwaysAllow" not in report.mode.wanted
-    findings = gate.judge(_as_stops(report.findings, _HAZARDS if refuses else [Codes.DEAD_WEBHOOK]))
+    findings = gate.decide(_as_stops(report.findings, _HAZARDS if refuses else [Codes.DEAD_WEBHOOK]))
     answer = _no(findings, to_grant, refuses=refuses)
     if answer is None and refuses:
-        gaps = [*traffic.gaps, *_component_gaps(report, observation)]
-        findings = gate.judge([*(gap.as_stop() for gap in gaps), *_as_stops(findings, _UNSETTLED)])
+        gaps = [*checked_logs.gaps, *_component_gaps(report, observation)]
+        findings = gate.decide([*(gap.as_stop() for gap in gaps), *_as_stops(findings, _UNSETTLED)])
         answer = _cannot_tell(findings, gaps)
     switch, reason, step = answer or _Answer("go", step=f"Switch the API server to {report.mode.wanted}.")
     report = summarised(replace(report, findings=findings))
@@ -137,11 +139,11 @@ def _has_network(observation: Observation) -> bool:
     return any(each.component in {*NETWORK_PLUGINS} - {"multus"} for each in observation.survey.installations)
 
 
-def _not_covered(report: Report, observation: Observation, traffic: Traffic) -> Iterator[str]:
+def _not_covered(report: Report, observation: Observation, checked_logs: CheckedLogs) -> Iterator[str]:
     # After the switch a log only has to show what is refused now.
-    yield from (gap.clause for gap in traffic.gaps if gap.code != Codes.SHORT_LOG or not observation.mode.switched)
-    yield from traffic.caveats
-    if traffic.log.spans:
+    yield from (gap.clause for gap in checked_logs.gaps if gap.code != Codes.SHORT_LOG or not observation.mode.switched)
+    yield from checked_logs.caveats
+    if checked_logs.log.spans:
         yield "clients that were idle, or that the audit policy leaves out"
     yield from _unchecked_workloads(report, observation)
     if observation.source.live is None:

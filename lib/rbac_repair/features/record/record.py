@@ -70,7 +70,7 @@ def record(
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
     report, permissions = _report(recording, used, named, caller, exact)
-    report = replace(report, findings=gate.judge((*losses.findings(), *report.findings)))
+    report = replace(report, findings=gate.decide((*losses.findings(), *report.findings)))
     if file_requests and named:
         groups = caller.groups if caller and caller.user == named.user else ()
         asks = (Ask(Need(named, each, "needed by a recorded command"), groups) for each in permissions)

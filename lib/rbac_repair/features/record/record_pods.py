@@ -37,7 +37,7 @@ from rbac_repair.changes.writer import Writer
 from rbac_repair.features.record.address import listen_on, parse_address
 from rbac_repair.features.record.hazards import hazards
 from rbac_repair.features.record.pure.admission import Webhook
-from rbac_repair.features.record.pure.relayed_requests import Traffic
+from rbac_repair.features.record.pure.relayed_requests import RelayedRequests
 from rbac_repair.features.record.relay import Relay, bare_transport
 from rbac_repair.features.record.throwaway_tls import throwaway_tls
 from rbac_repair.features.record.unrecorded import unrecorded
@@ -112,10 +112,10 @@ def record_pods(
             ended = _run(writer, gate, session, terms, webhook, objects, seconds, spell)
 
         injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
-        report = relay.traffic.report(defaults, injected, allow_risky=allow_risky, exact=exact)
-        findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.traffic.calls))
+        report = relay.relayed.report(defaults, injected, allow_risky=allow_risky, exact=exact)
+        findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.relayed.calls))
         report = replace(report, findings=findings, changes=writer.changes)
-        return report.followed_by(_file(cluster, relay.traffic, exact)) if file_requests else report
+        return report.followed_by(_file(cluster, relay.relayed, exact)) if file_requests else report
 
     with listen_on(address, port) as listener:
         port = listener.getsockname()[1]
@@ -244,9 +244,9 @@ def _clearing_plan(cluster: Cluster, stale: list[Session]) -> Report:
     )
 
 
-def _file(cluster: Cluster, traffic: Traffic, exact: bool) -> Report:
+def _file(cluster: Cluster, relayed: RelayedRequests, exact: bool) -> Report:
     try:
-        return file_asks(cluster, traffic.refused(), exact=exact)
+        return file_asks(cluster, relayed.refused(), exact=exact)
     except ClusterError as error:
         return Report(findings=(Finding(Codes.NOT_FILED, "error", f"The requests were not filed. {error}"),))
 

@@ -29,7 +29,7 @@ from rbac_repair.features.record.forwarding import (
 )
 from rbac_repair.features.record.pure.admission import Webhook
 from rbac_repair.features.record.pure.losses import Loss
-from rbac_repair.features.record.pure.relayed_requests import Traffic
+from rbac_repair.features.record.pure.relayed_requests import RelayedRequests
 from rbac_repair.kube.reviews import holder_of
 from rbac_repair.kube.transport import Transport
 from rbac_repair.model.errors import Error, InputError
@@ -76,7 +76,7 @@ class Relay:
     """`cluster` is used only to ask whose a token is. Calls go over `bare`."""
 
     def __init__(self, cluster: Cluster, bare: Transport, namespace: str, webhook: Webhook) -> None:
-        self.traffic = Traffic()
+        self.relayed = RelayedRequests()
         self._cluster, self._bare, self._namespace, self._webhook = cluster, bare, namespace, webhook
         self._holders: dict[bytes, Subject] = {}
         self._reviews: dict[bytes, asyncio.Task[Identity | None]] = {}
@@ -87,8 +87,8 @@ class Relay:
     @asynccontextmanager
     async def _serving(self, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
         async with (
-            forwarding(self._bare, self.traffic.losses) as forwarder,
-            listening(listener, tls, partial(self._handle, forwarder), self.traffic.losses),
+            forwarding(self._bare, self.relayed.losses) as forwarder,
+            listening(listener, tls, partial(self._handle, forwarder), self.relayed.losses),
         ):
             yield
 
@@ -96,7 +96,7 @@ class Relay:
         if secrets.compare_digest(request.path.encode(errors="replace"), self._webhook.path.encode()):
             return web.json_response(self._webhook.answer(await request.json()))
         if not (bearer := _BEARER.fullmatch(request.headers.get("Authorization", ""))):
-            self.traffic.losses[Loss.NO_TOKEN] += 1
+            self.relayed.losses[Loss.NO_TOKEN] += 1
             return refusal(401, "only calls with a bearer token are relayed")
         acting = [(name, value) for name, value in request.headers.items() if name.lower().startswith("impersonate-")]
         identity = [("Authorization", f"Bearer {bearer[1]}"), ("X-Forwarded-For", request.remote or ""), *acting]
@@ -104,7 +104,7 @@ class Relay:
             holder = await self._holder_of(bearer[1])
         except Error:
             # The pod's work must not depend on our own access.
-            self.traffic.losses[Loss.UNREVIEWED] += 1
+            self.relayed.losses[Loss.UNREVIEWED] += 1
             return await forwarder.carry(request, identity, Outcome())
         if holder is None:
             return refusal(401, "the API server does not accept this token")
@@ -113,13 +113,13 @@ class Relay:
 
         outcome, other = Outcome(), _impersonated(acting)
         if not other and request_of_url(request.method, request.rel_url.raw_path_qs).verb == "watch":
-            outcome = _Watch(passed=lambda: self.traffic.add_events(holder, outcome.exchange(request)))
+            outcome = _Watch(passed=lambda: self.relayed.add_events(holder, outcome.exchange(request)))
         try:
             return await forwarder.carry(request, identity, outcome)
         finally:
             # A token that was good when we asked may have been revoked since.
             if outcome.status != 401:
-                self.traffic.add(holder, outcome.exchange(request), other)
+                self.relayed.add(holder, outcome.exchange(request), other)
 
     async def _holder_of(self, token: str) -> Subject | None:
         """The server says so. A token's own claims could be made up."""

@@ -1,4 +1,4 @@
-"""Why the admin is locked out, and the command that mends it."""
+"""Why the admin is locked out, and the command that fixes it."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ def recover_admin(
 ) -> Report:
     """Write a kubeconfig in system:masters to the new file `out`, unless one that this machine keeps still works.
 
-    For root on a control-plane machine. Nothing is written to the cluster; the report has the command that mends it.
+    For root on a control-plane machine. Nothing is written to the cluster; the report has the command that fixes it.
     """
     path, lifetime = _new_path(out), _lifetime(ttl)
     if not 0 < len(reason := " ".join(reason.split())) <= _LONGEST_REASON:

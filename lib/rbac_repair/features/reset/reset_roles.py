@@ -56,7 +56,7 @@ from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.usage.evidence import Evidence, Paths, read_log_if_any
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.tally import Selection
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -114,7 +114,7 @@ def reset_roles(
 
     reset = _reset_for(cluster, seen, gate, all_defaults=all_defaults, prune=prune)
     reset, evidence = _with_those_affected(reset, cluster, seen, gate, audit_log, progress)
-    plan = reset.rehearse(seen.policy)
+    plan = reset.plan_all(seen.policy)
     planned = simulate(seen.policy, plan.writes)
     gained = _gained(reset, _first_state(seen.policy, store.backup), planned)
     stuck = stuck_pods(cluster, seen.workloads, _workloads_of(gained)) if restart else []
@@ -139,7 +139,7 @@ def reset_roles(
         stored = (Write(write.before, after.policy.objects.get(write.ref)) for write in net_writes(writer.done))
         read_back = [write for write in stored if any(write)]
         findings = [*_side_effects(seen, simulate(seen.policy, read_back), evidence), *resetting.findings]
-        done = report_of(seen.policy, read_back, gate.judge(findings), dry_run=False, node=node)
+        done = report_of(seen.policy, read_back, gate.decide(findings), dry_run=False, node=node)
         return _concluded(done, [*notes, *_backup_note(store, after)], diagnose(after, wanted))
 
     writes = [*plan.writes, *(Write(pod, None) for pod, _ in stuck)]
@@ -152,8 +152,8 @@ def _with_those_affected(
     reset: Reset, cluster: Cluster, seen: Observation, gate: Gate, audit_log: Paths, progress: Progress
 ) -> tuple[Reset, Evidence]:
     """The reset with the workloads and kubelets that it could take something from, and the log if there are any."""
-    at_most = effects(seen.policy, simulate(seen.policy, reset.rehearse(seen.policy).writes))
-    log = Log(Counter(), [])
+    at_most = effects(seen.policy, simulate(seen.policy, reset.plan_all(seen.policy).writes))
+    log = UsageRecord(Counter(), [])
     if audit_log or any(effect.lost for effect in at_most):
         selection = Selection(kept_names=listed_names(seen.policy, seen.defaults.policy))
         reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, progress=progress)

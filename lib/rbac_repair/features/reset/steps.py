@@ -9,7 +9,7 @@ from rbac_repair.changes.writer import RollBack, Writer, await_other_servers, aw
 from rbac_repair.features.reset.leases import silent_nodes
 from rbac_repair.features.reset.pure.reset_plan import Reset, Step
 from rbac_repair.kube.reading import read_node_names, read_policy
-from rbac_repair.kube.writes import rehearse
+from rbac_repair.kube.writes import server_dry_run
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import ApiError
@@ -21,7 +21,7 @@ from rbac_repair.model.words import plural
 from rbac_repair.rbac.defaults.node_workaround import plan_settling, suspended_bindings
 from rbac_repair.rbac.evaluation.policy import Policy
 
-_REHEARSED = 5
+_MOST_DRY_RUNS = 5
 _PUT_BACK = RollBack(
     lambda writer: writer.apply(plan_settling(read_policy(writer.cluster), put_back=True)),
     suggest("Nodes may be left unbound from system:node. Run this again: {}", "reset-roles"),
@@ -83,8 +83,8 @@ class Resetting:
     def _can_put_back(self, planned: Sequence[Write]) -> bool:
         """An admission policy may let these bindings go, and forbid their return."""
         try:
-            for write in planned[:_REHEARSED]:
-                rehearse(self._cluster, write.before or {}, update=True)
+            for write in planned[:_MOST_DRY_RUNS]:
+                server_dry_run(self._cluster, write.before or {}, update=True)
         except ApiError as error:
             if error.status == 404:
                 return True  # Another reset has got there first.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.server_flags import read_flags
 from rbac_repair.features.review.pure.unused import unused_findings
 from rbac_repair.files.disk import PathLike, display_name, read_text
@@ -15,39 +15,39 @@ from rbac_repair.usage.pure.audit_policy import AuditPolicy, parse_audit_policy
 from rbac_repair.usage.pure.coverage import Gap
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.tally import Selection
-from rbac_repair.usage.reader import Log, LogReader
+from rbac_repair.usage.reader import LogReader, UsageRecord
 
 _SHARE_FOR_READING = 0.6
 _NEARLY_ALL = 0.9
 
 
 def logged_use(
-    judge: Judge,
+    authorizer: Authorizer,
     logs: Sequence[PathLike],
     audit_policy: PathLike | None,
     flags_file: PathLike | None,
     workers: int,
     progress: Progress,
-) -> tuple[Log, list[Finding]]:
+) -> tuple[UsageRecord, list[Finding]]:
     """The logs and their policy default to those that the flags file names."""
     flags = read_flags(flags_file)
     file = audit_policy or (flags and flags.audit_policy)
     logging = parse_audit_policy(read_text(file), display_name(file)) if file else None
-    selection = Selection(kept_names=listed_names(judge.policy))
-    reader = LogReader(selection, judge.source.seconds_left * _SHARE_FOR_READING, workers, progress)
+    selection = Selection(kept_names=listed_names(authorizer.policy))
+    reader = LogReader(selection, authorizer.source.seconds_left * _SHARE_FOR_READING, workers, progress)
     log = read_log(reader, logs, flags) or reader.read(())
     progress(f"Judging {len(log.events):,} distinct requests")
-    return log, [*_unused(judge, Evidence(judge.source, log), logging), *log.findings]
+    return log, [*_unused(authorizer, Evidence(authorizer.source, log), logging), *log.findings]
 
 
-def _unused(judge: Judge, evidence: Evidence, logging: AuditPolicy | None) -> Iterator[Finding]:
+def _unused(authorizer: Authorizer, evidence: Evidence, logging: AuditPolicy | None) -> Iterator[Finding]:
     """Each finding names the time that it rests on, so a short log will do. One that lacks a server's will not."""
     gaps = [*evidence.unread_parts(), *evidence.missing_time(min_span=0)]
     if gap := next((each for each in gaps if each.code == Codes.INCOMPLETE), None):
         yield Finding(Codes.INCOMPLETE, "warning", f"Nothing is called unused: {gap.clause}.", gap.step)
         return
     span, unbroken = evidence.log.span, evidence.coverage.latest
-    yield from unused_findings(judge.policy, judge.defaults, evidence.log.events, unbroken, logging)
+    yield from unused_findings(authorizer.policy, authorizer.defaults, evidence.log.events, unbroken, logging)
     if span and (not unbroken or unbroken.seconds < _NEARLY_ALL * span.seconds):
         clause = f"of the {span}, only the {unbroken or 'end'} holds every API server's requests without a break"
         gaps.append(Gap(Codes.INCOMPLETE, clause, "Add the rotated logs."))

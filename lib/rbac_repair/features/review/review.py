@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rbac_repair.access.authorizer import Judge
+from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.partial_policy import is_plain, unresolved
 from rbac_repair.access.source import Source
@@ -30,7 +30,7 @@ from rbac_repair.rbac.escalation.unknown_objects import hidden_steps, hidden_ste
 from rbac_repair.rbac.snapshots.inventory import NOTHING_READ, Inventory
 
 if TYPE_CHECKING:
-    from rbac_repair.usage.reader import Log
+    from rbac_repair.usage.reader import UsageRecord
 
 _OPEN = (Codes.OPEN_ACCESS, Codes.UNSAFE_BINDING, Codes.UNSAFE_WORKAROUND)
 
@@ -53,39 +53,45 @@ def review(
     overrides by its code.
     """
     logs = [audit_log] if isinstance(audit_log, str | os.PathLike) else list(audit_log or ())
-    gate, judge = Gate(despite), Judge(cluster)
-    left_open = list(unresolved(judge))
+    gate, authorizer = Gate(despite), Authorizer(cluster)
+    left_open = list(unresolved(authorizer))
     log, of_log = None, list[Finding]()
     if logs or flags_file:
         # The log's readers take a while to load.
         from rbac_repair.features.review.logged_use import logged_use
 
-        log, of_log = logged_use(judge, logs, audit_policy, flags_file, workers, progress)
+        log, of_log = logged_use(authorizer, logs, audit_policy, flags_file, workers, progress)
     elif audit_policy:
         raise InputError(suggest("An audit policy is of use only with its log. Add {}.", audit_log=True))
 
     progress("Looking for paths to cluster admin")
     again = os.fspath(logs[0]) if len(logs) == 1 and logs[0] != STDIN else ""
-    findings, built_in = _paths(judge, again if log else None)
-    findings += [*_open_access(judge), *of_log, *_caveats(judge), *left_open, _scope(judge, built_in, log)]
-    judged = gate.judge(findings)
-    return Report(findings=judged, mode=judge.report_mode, summary=_summary(judge, judged, log))
+    findings, built_in = _paths(authorizer, again if log else None)
+    findings += [
+        *_open_access(authorizer),
+        *of_log,
+        *_caveats(authorizer),
+        *left_open,
+        _scope(authorizer, built_in, log),
+    ]
+    judged = gate.decide(findings)
+    return Report(findings=judged, mode=authorizer.report_mode, summary=_summary(authorizer, judged, log))
 
 
-def _open_access(judge: Judge) -> list[Finding]:
+def _open_access(authorizer: Authorizer) -> list[Finding]:
     """What `check` reports. No charm's status hangs on a review, so a tenant's binding can be an error here."""
     return [
-        *open_access_findings(judge.policy, judge.defaults, (HOME,), in_any_namespace=True),
-        *workaround_findings(judge.policy, {ref.namespace for ref in judge.policy.objects}),
+        *open_access_findings(authorizer.policy, authorizer.defaults, (HOME,), in_any_namespace=True),
+        *workaround_findings(authorizer.policy, {ref.namespace for ref in authorizer.policy.objects}),
     ]
 
 
-def _paths(judge: Judge, log: str | None) -> tuple[list[Finding], int]:
+def _paths(authorizer: Authorizer, log: str | None) -> tuple[list[Finding], int]:
     """And how many paths are built in."""
-    policy, defaults = judge.policy, judge.defaults
+    policy, defaults = authorizer.policy, authorizer.defaults
     finder = Finder(policy)
     strong = finder.namespaces()
-    inventory = judge.source.read_inventory(strong)
+    inventory = authorizer.source.read_inventory(strong)
     every = finder.paths(inventory)
     admins = {who for who, path in every.items() if is_direct(path)}
     added = {who: path for who, path in every.items() if not is_built_in(who, path, policy, defaults)}
@@ -119,28 +125,28 @@ def _gaps(inventory: Inventory) -> Iterator[Finding]:
         yield stop(Codes.UNREAD, message, fix, details={"errors": inventory.unread})
 
 
-def _caveats(judge: Judge) -> Iterator[Finding]:
-    mode = judge.mode
-    if judge.caveats:
+def _caveats(authorizer: Authorizer) -> Iterator[Finding]:
+    mode = authorizer.mode
+    if authorizer.caveats:
         message = f"The API server runs {mode.name}, so every caller is admin. The paths are those under RBAC."
         yield Finding(
             Codes.NOT_ENFORCED, "error", message, suggest("To plan the switch, run: {}", "check"), "confirmed"
         )
-    elif mode.uncertainty and not is_plain(judge):
+    elif mode.uncertainty and not is_plain(authorizer):
         message = f"The authorization mode is unknown: {mode.uncertainty}. The paths are those under RBAC."
         yield stop(Codes.MODE_UNKNOWN, message, "Give every API server the same --authorization-mode.")
 
 
-def _scope(judge: Judge, built_in: int, log: Log | None) -> Finding:
-    origin, span = judge.source.read_origin(), log and log.span
+def _scope(authorizer: Authorizer, built_in: int, log: UsageRecord | None) -> Finding:
+    origin, span = authorizer.source.read_origin(), log and log.span
     details: dict[str, Any] = {
         "time": moment_text(now()),
-        "source": "cluster" if judge.source.live else "snapshot",
+        "source": "cluster" if authorizer.source.live else "snapshot",
         "read": moment_text(origin.time) if origin else "",
         "server": origin.server if origin else "",
         "uid": origin.uid if origin else "",
-        "kubernetes": judge.version,
-        "bindings": sum(ref.kind.endswith("Binding") for ref in judge.policy.objects),
+        "kubernetes": authorizer.version,
+        "bindings": sum(ref.kind.endswith("Binding") for ref in authorizer.policy.objects),
         "built_in": built_in,
         "log": log and {"requests": log.events.total(), "first": "", "last": ""},
     }
@@ -154,11 +160,11 @@ def _scope(judge: Judge, built_in: int, log: Log | None) -> Finding:
     return Finding(Codes.REVIEWED, "info", message, details=details)
 
 
-def _summary(judge: Judge, findings: Sequence[Finding], log: Log | None) -> str:
+def _summary(authorizer: Authorizer, findings: Sequence[Finding], log: UsageRecord | None) -> str:
     counts = Counter(each.code for each in findings)
     paths = [each.details["steps"] for each in findings if each.code == Codes.ADMIN_PATH]
     direct = sum(steps[0]["kind"] == "direct" for steps in paths)
-    where = " in these files" if is_plain(judge) else ""
+    where = " in these files" if is_plain(authorizer) else ""
     text = f"No path to cluster admin was found{where} beyond the control plane's own."
     if paths:
         who = plural(len(paths), "subject")
@@ -172,7 +178,7 @@ def _summary(judge: Judge, findings: Sequence[Finding], log: Log | None) -> str:
     if exposed:
         more = f" See {plural(len(exposed) - 1, 'more such error')}." if exposed[1:] else ""
         text = f"Access is open: {exposed[0].message}{more} {text}".strip()
-    if judge.caveats:
+    if authorizer.caveats:
         text = f"Every caller is admin today. Under RBAC: {text}"
     if log and (counts[Codes.UNUSED_BINDING] or counts[Codes.UNUSED_PERMISSIONS]):
         text += (

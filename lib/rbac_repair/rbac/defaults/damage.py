@@ -1,4 +1,4 @@
-"""Default roles and bindings that have been damaged, and the plan that mends them."""
+"""Default roles and bindings that have been damaged, and the plan that fixes them."""
 
 from __future__ import annotations
 
@@ -119,16 +119,16 @@ class Damage:
 
     def __init__(self, policy: Policy, defaults: Defaults) -> None:
         self._writes = {write.ref: write for write in _damage(policy, defaults) if not _reason_to_keep(policy, write)}
-        self._mended = simulate(policy, self._writes.values()) if self._writes else None
+        self._corrected = simulate(policy, self._writes.values()) if self._writes else None
 
     def behind(self, request: Request) -> tuple[Ref, str] | None:
         """The default that would allow a refused request, and what is wrong with it."""
-        if self._mended is None or not self._mended.allows(request):
+        if self._corrected is None or not self._corrected.allows(request):
             return None
         wanted = Permission.of(request)
-        used = [ref for grant, _ in self._mended.reasons(request) for ref in (grant.binding, grant.role)]
+        used = [ref for grant, _ in self._corrected.reasons(request) for ref in (grant.binding, grant.role)]
         # An aggregated role has lost what one of its sources has.
-        sources = (ref for ref in self._writes if any(rule_allows(rule, wanted) for rule in self._mended.rules(ref)))
+        sources = (ref for ref in self._writes if any(rule_allows(rule, wanted) for rule in self._corrected.rules(ref)))
         ref = next((each for each in (*used, *sources) if each in self._writes), None)
         return ref and (ref, _described(self._writes[ref]))
 
@@ -191,14 +191,14 @@ def _damage(policy: Policy, defaults: Defaults) -> Iterator[Write]:
             # Not even a baseline file binds anyone to this role.
             default = {**default, "subjects": []}
         present = policy.objects.get(ref)
-        mended = restored(present, default)
+        corrected = restored(present, default)
         exact = ref == BUILT_IN_NODE_ROLE and not defaults.uncertainty
-        if exact and uncovered(expand(mended.get("rules")), expand(default.get("rules"))):
-            mended = {**mended, "rules": _node_rules(policy, default)}
+        if exact and uncovered(expand(corrected.get("rules")), expand(default.get("rules"))):
+            corrected = {**corrected, "rules": _node_rules(policy, default)}
         if extra := _public_extras(policy, defaults, ref):
-            mended = {**mended, "rules": to_rules(expand(mended.get("rules")) - extra)}
-        if mended != present:
-            yield Write(present, mended)
+            corrected = {**corrected, "rules": to_rules(expand(corrected.get("rules")) - extra)}
+        if corrected != present:
+            yield Write(present, corrected)
 
 
 def _node_rules(policy: Policy, default: Obj) -> list[Obj]:

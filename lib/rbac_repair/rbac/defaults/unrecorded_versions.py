@@ -17,7 +17,7 @@ from rbac_repair.rbac.evaluation.node_authorizer import node_name
 class Unrecorded:
     defaults: Defaults
     rbac_loaded: bool
-    """Whether the server has made its default roles, so that only the Node authorizer's rules are out of sight."""
+    """Whether the server has made its default roles, so that only the Node authorizer's rules are unknown."""
     add_ons: Container[Subject]
     """The identities that workloads and components are seen to use."""
 

@@ -1,4 +1,4 @@
-"""Who can make which move, worked out for one namespace at a time as the search comes to it."""
+"""Who can use which technique, worked out for each namespace when the search comes to it."""
 
 from __future__ import annotations
 
@@ -10,9 +10,16 @@ from typing import NamedTuple
 
 from rbac_repair.model.objects import Obj, Ref, role_of, subjects_of
 from rbac_repair.model.subject import ACCOUNTS, ALL_NODES, AUTHENTICATED, UNAUTHENTICATED, Subject
-from rbac_repair.rbac.escalation.holdings import Holdings, Powers, powers_of
-from rbac_repair.rbac.escalation.role_techniques import ROLE_POWERS, role_moves
-from rbac_repair.rbac.escalation.techniques import NODE_AUTHORIZER, Door, Gain, Move, cluster_moves, moves_in
+from rbac_repair.rbac.escalation.holdings import Abilities, Holdings, abilities_of
+from rbac_repair.rbac.escalation.role_techniques import ROLE_ABILITIES, role_techniques
+from rbac_repair.rbac.escalation.techniques import (
+    NODE_AUTHORIZER,
+    Gain,
+    Target,
+    Technique,
+    cluster_techniques,
+    techniques_in,
+)
 from rbac_repair.rbac.evaluation.policy import Grant, Policy
 
 _ALL_RULES = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
@@ -33,16 +40,16 @@ class Reach:
             if ref.namespace or ref.kind.startswith("Cluster"):
                 self._objects[ref.namespace][ref] = obj
         self._grants: dict[str, dict[Subject, list[Grant]]] = {}
-        self._powers: dict[tuple[Ref, bool], Powers] = {}
-        self._moves: dict[Door | Actor, list[tuple[Actor, Move]]] = defaultdict(list)
-        self._moves[Door("kubelet")].append((Actor(ALL_NODES), NODE_AUTHORIZER))
+        self._abilities: dict[tuple[Ref, bool], Abilities] = {}
+        self._techniques: dict[Target | Actor, list[tuple[Actor, Technique]]] = defaultdict(list)
+        self._techniques[Target("kubelet")].append((Actor(ALL_NODES), NODE_AUTHORIZER))
         self._indexed: set[str] = set()
         self._index("")
 
-    def moves_to(self, to: Door | Actor) -> list[tuple[Actor, Move]]:
-        if isinstance(to, Door):
+    def techniques_to(self, to: Target | Actor) -> list[tuple[Actor, Technique]]:
+        if isinstance(to, Target):
             self._index(to.namespace)
-        return self._moves.get(to, [])
+        return self._techniques.get(to, [])
 
     @cached_property
     def accounts(self) -> dict[str, list[str]]:
@@ -61,15 +68,15 @@ class Reach:
                         found.setdefault(subject, []).append(Grant(subject, ref, role_of(obj)))
         return self._grants[namespace]
 
-    def _powers_of(self, grant: Grant) -> Powers:
+    def _abilities_of(self, grant: Grant) -> Abilities:
         key = grant.role, not grant.binding.namespace
-        if key not in self._powers:
+        if key not in self._abilities:
             rules = self._policy.rules(grant.role) if grant.role.kind else _ALL_RULES
-            self._powers[key] = powers_of(rules, cluster_wide=key[1])
-        return self._powers[key]
+            self._abilities[key] = abilities_of(rules, cluster_wide=key[1])
+        return self._abilities[key]
 
     def _holders(self, namespace: str) -> list[Subject]:
-        return [who for who, grants in self._grants_in(namespace).items() if any(map(self._powers_of, grants))]
+        return [who for who, grants in self._grants_in(namespace).items() if any(map(self._abilities_of, grants))]
 
     @cached_property
     def _role_writers(self) -> list[Subject]:
@@ -77,7 +84,7 @@ class Reach:
         return [
             subject
             for subject, grants in self._grants_in("").items()
-            if any(not ROLE_POWERS.isdisjoint(self._powers_of(grant)) for grant in grants)
+            if any(not ROLE_ABILITIES.isdisjoint(self._abilities_of(grant)) for grant in grants)
         ]
 
     def _index(self, namespace: str) -> None:
@@ -86,19 +93,19 @@ class Reach:
         self._indexed.add(namespace)
         subjects = self._holders(namespace)
         if namespace:
-            # Half of what a move needs may come from a group's binding here, and half from its member's own.
+            # Half of what a technique needs may come from a group's binding here, and half from its member's own.
             subjects += self._holders("") if any(map(_has_known_members, subjects)) else self._role_writers
         pending = [Actor(subject) for subject in dict.fromkeys(subjects)]
         seen = set(pending)
         for actor in pending:
-            for move in self._moves_of(actor, namespace):
-                to = Actor(actor.subject, move.to) if isinstance(move.to, Gain) else move.to
-                self._moves[to].append((actor, move))
+            for technique in self._techniques_of(actor, namespace):
+                to = Actor(actor.subject, technique.to) if isinstance(technique.to, Gain) else technique.to
+                self._techniques[to].append((actor, technique))
                 if isinstance(to, Actor) and to not in seen:
                     seen.add(to)
                     pending.append(to)
 
-    def _moves_of(self, actor: Actor, namespace: str) -> Iterator[Move]:
+    def _techniques_of(self, actor: Actor, namespace: str) -> Iterator[Technique]:
         subject, gain = actor
         scopes = [self._grants_in(scope) for scope in dict.fromkeys((namespace, ""))]
         own = [grant for scope in scopes for grant in scope.get(subject, ())]
@@ -109,20 +116,24 @@ class Reach:
                 [Grant(subject, Ref("", gain.namespace, ""), gain.role or Ref("", "", ""))],
                 own + inherited,
             )
-        held = Holdings((grant, self._powers_of(grant)) for grant in own + inherited)
-        moves = chain(
-            () if namespace else cluster_moves(held, self._as_an_account(held, [subject, *groups])),
-            moves_in(held, namespace),
-            role_moves(held, namespace, self._policy, self._objects.get(namespace, {})),
+        held = Holdings((grant, self._abilities_of(grant)) for grant in own + inherited)
+        techniques = chain(
+            () if namespace else cluster_techniques(held, self._as_an_account(held, [subject, *groups])),
+            techniques_in(held, namespace),
+            role_techniques(held, namespace, self._policy, self._objects.get(namespace, {})),
         )
         mine = set(own)
-        return (move for move in moves if all(move.needs) and not mine.isdisjoint(chain(*move.needs)))
+        return (
+            technique
+            for technique in techniques
+            if all(technique.needs) and not mine.isdisjoint(chain(*technique.needs))
+        )
 
     def _as_an_account(self, held: Holdings, identities: list[Subject]) -> tuple[Grant, ...]:
         if not held.names("impersonate groups"):
             return ()
         grants = (each for scope in self._objects for who in identities for each in self._grants_in(scope).get(who, ()))
-        return tuple(grant for grant in grants if self._powers_of(grant).get("impersonate serviceaccounts"))
+        return tuple(grant for grant in grants if self._abilities_of(grant).get("impersonate serviceaccounts"))
 
 
 def _has_known_members(subject: Subject) -> bool:

@@ -9,8 +9,8 @@ from rbac_repair.model.permission import Rule, resource_patterns
 from rbac_repair.model.subject import RBAC_GROUP
 from rbac_repair.rbac.evaluation.policy import Grant
 
-Powers = dict[str, set[str]]
-"""Each power, such as `edit roles`, with the names to which it applies. The empty name stands for all."""
+Abilities = dict[str, set[str]]
+"""Each ability, such as `edit roles`, with the names to which it applies. The empty name stands for all."""
 Ways = tuple[Grant, ...]
 """Grants of which any one will do."""
 
@@ -56,30 +56,30 @@ _CLUSTER_WIDE = (
 )
 
 
-def powers_of(rules: Iterable[Rule], *, cluster_wide: bool) -> Powers:
-    found: Powers = {}
+def abilities_of(rules: Iterable[Rule], *, cluster_wide: bool) -> Abilities:
+    found: Abilities = {}
     for rule in rules:
         names = rule.get("resourceNames")
         verbs, groups = tuple(rule.get("verbs") or ()), tuple(rule.get("apiGroups") or ())
         for resource in rule.get("resources") or ():
-            for power in _powers(verbs, groups, resource, cluster_wide):
-                found.setdefault(power, set()).update(filter(None, names) if names else ("",))
+            for ability in _abilities(verbs, groups, resource, cluster_wide):
+                found.setdefault(ability, set()).update(filter(None, names) if names else ("",))
     # Whoever has that needs no other way, and without that binding has none of them either.
     return {EVERYTHING: {""}} if "" in found.get(EVERYTHING, ()) else found
 
 
 @lru_cache(maxsize=16384)
-def _powers(verbs: tuple[str, ...], groups: tuple[str, ...], pattern: str, cluster_wide: bool) -> tuple[str, ...]:
+def _abilities(verbs: tuple[str, ...], groups: tuple[str, ...], pattern: str, cluster_wide: bool) -> tuple[str, ...]:
     return tuple(
-        power
-        for power, group, needed in _named_by(pattern, cluster_wide)
+        ability
+        for ability, group, needed in _named_by(pattern, cluster_wide)
         if (group in groups or "*" in groups) and not needed.isdisjoint(verbs)
     )
 
 
 @lru_cache(maxsize=1024)
 def _named_by(pattern: str, cluster_wide: bool) -> list[tuple[str, str, set[str]]]:
-    """Each power over a resource that a rule spells so, with its API group and the verbs that give it."""
+    """Each ability over a resource that a rule spells so, with its API group and the verbs that give it."""
     return [
         (f"{word} {resource}", group, {"*", *_VERBS.get(word, word).split()})
         for group, resources, words in _NAMESPACED + (_CLUSTER_WIDE if cluster_wide else ())
@@ -90,29 +90,31 @@ def _named_by(pattern: str, cluster_wide: bool) -> list[tuple[str, str, set[str]
 
 
 class Holdings:
-    """One identity's powers in one namespace, or cluster-wide. Ways keep the order in which the grants are given."""
+    """One identity's abilities in one namespace, or cluster-wide. Ways keep the order in which the grants are given."""
 
-    def __init__(self, held: Iterable[tuple[Grant, Powers]]) -> None:
+    def __init__(self, held: Iterable[tuple[Grant, Abilities]]) -> None:
         self.grants: list[Grant] = []
-        self._by_power: dict[str, list[tuple[Grant, set[str]]]] = {}
-        for grant, powers in held:
+        self._by_ability: dict[str, list[tuple[Grant, set[str]]]] = {}
+        for grant, abilities in held:
             self.grants.append(grant)
-            for power, names in powers.items():
-                self._by_power.setdefault(power, []).append((grant, names))
+            for ability, names in abilities.items():
+                self._by_ability.setdefault(ability, []).append((grant, names))
 
-    def ways(self, power: str, name: str = "") -> Ways:
+    def ways(self, ability: str, name: str = "") -> Ways:
         """What allows it for this name, or with none for all names."""
-        return tuple(grant for grant, names in self._by_power.get(power, ()) if "" in names or name in names)
+        return tuple(grant for grant, names in self._by_ability.get(ability, ()) if "" in names or name in names)
 
-    def names(self, *powers: str) -> list[str]:
-        """Every name that the rules for these powers give, the empty one among them."""
-        if self._by_power.keys().isdisjoint(powers):
+    def names(self, *abilities: str) -> list[str]:
+        """Every name that the rules for these abilities give, the empty one among them."""
+        if self._by_ability.keys().isdisjoint(abilities):
             return []
-        return sorted({name for power in powers for _, names in self._by_power.get(power, ()) for name in names})
+        return sorted(
+            {name for ability in abilities for _, names in self._by_ability.get(ability, ()) for name in names}
+        )
 
     def creating(self, resource: str, name: str = "") -> tuple[Ways, ...] | None:
         """What it takes to create one, of this name or of any. Only an update that creates shows a name to RBAC."""
-        if f"create {resource}" not in self._by_power:
+        if f"create {resource}" not in self._by_ability:
             return None
         if ways := self.ways(f"create {resource}"):
             return (ways,)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.subject import ACCOUNTS, AUTHENTICATED, MASTERS, Subject
 from rbac_repair.rbac.escalation.actors import Actor, Reach
-from rbac_repair.rbac.escalation.techniques import ADMIN, ANY_KUBELET, Door, Gain, Move, Opening, openings
+from rbac_repair.rbac.escalation.techniques import ADMIN, ANY_KUBELET, Gain, Opening, Target, Technique, openings
 from rbac_repair.rbac.evaluation.policy import Grant, Policy
 from rbac_repair.rbac.snapshots.inventory import NOTHING_READ, Inventory
 
@@ -116,10 +116,10 @@ class _Search:
         """The best that starts with one of the subject's own bindings."""
         self._queue: list[tuple[int, int, int, Actor, bool, _Route]] = []
         self._order = count()
-        self._opened: dict[Door, int] = {}
-        self._waiting: dict[Door, set[Actor]] = defaultdict(set)
-        self._enter(reach.moves_to(ADMIN), _Route())
-        self._enter(reach.moves_to(ANY_KUBELET), _Route(_LAST_RESORT))
+        self._opened: dict[Target, int] = {}
+        self._waiting: dict[Target, set[Actor]] = defaultdict(set)
+        self._enter(reach.techniques_to(ADMIN), _Route())
+        self._enter(reach.techniques_to(ANY_KUBELET), _Route(_LAST_RESORT))
         self._push(Actor(Subject("Group", MASTERS)), True, _Route(1, 0, Step("direct", "do anything", ())))
         while self._queue:
             *_, actor, is_own, route = heapq.heappop(self._queue)
@@ -134,19 +134,19 @@ class _Search:
 
     def _spread(self, actor: Actor, route: _Route) -> None:
         if actor.gain:
-            self._enter(self._reach.moves_to(actor), route)
+            self._enter(self._reach.techniques_to(actor), route)
             return
         for member in self._members(actor.subject):
             self._push(Actor(member), False, route)
         for opening in openings(actor.subject, self._inventory):
-            # A door for all namespaces is tried again for each, since the workload that a move changes is in one.
-            again = opening.door.kind in ("account", "missing")
-            moves = self._reach.moves_to(opening.door)
-            if opening.door not in self._opened or self._opened[opening.door] > bool(opening.assumes):
-                self._opened[opening.door] = bool(opening.assumes)
-                self._enter(moves, route, actor.subject, opening)
-            elif again and (waiting := self._waiting.pop(opening.door, None)):
-                self._enter([each for each in moves if each[0] in waiting], route, actor.subject, opening)
+            # A target for all namespaces is tried again for each, since the workload that a technique changes is in one.
+            again = opening.target.kind in ("account", "missing")
+            techniques = self._reach.techniques_to(opening.target)
+            if opening.target not in self._opened or self._opened[opening.target] > bool(opening.assumes):
+                self._opened[opening.target] = bool(opening.assumes)
+                self._enter(techniques, route, actor.subject, opening)
+            elif again and (waiting := self._waiting.pop(opening.target, None)):
+                self._enter([each for each in techniques if each[0] in waiting], route, actor.subject, opening)
 
     def _members(self, group: Subject) -> Iterator[Subject]:
         """The service accounts that have whatever the group has."""
@@ -163,36 +163,40 @@ class _Search:
 
     def _enter(
         self,
-        moves: Iterable[tuple[Actor, Move]],
+        techniques: Iterable[tuple[Actor, Technique]],
         rest: _Route,
         target: Subject | None = None,
         opening: Opening = Opening(ADMIN),  # noqa: B008
     ) -> None:
-        for actor, move in moves:
-            needs = (*move.needs, move.through) if move.through else move.needs
+        for actor, technique in techniques:
+            needs = (*technique.needs, technique.through) if technique.through else technique.needs
             grants = [next((each for each in ways if each.binding != self._without), None) for ways in needs]
             if None in grants or actor == (target, None):
                 continue
-            exists = self._exists(move, target.namespace if target else "")
+            exists = self._exists(technique, target.namespace if target else "")
             if exists is False:
-                self._waiting[opening.door].add(actor)
+                self._waiting[opening.target].add(actor)
                 continue
-            assumes = [move.assumes, opening.assumes, "there is one to change" if exists is None else ""]
+            assumes = [technique.assumes, opening.assumes, "there is one to change" if exists is None else ""]
             chosen = tuple(filter(None, grants))
-            step = Step(move.kind, _text(move, target, opening), chosen, target, " and ".join(filter(None, assumes)))
-            is_own = not move.needs or any(each.subject == actor.subject for each in chosen[: len(move.needs)])
+            step = Step(
+                technique.kind, _text(technique, target, opening), chosen, target, " and ".join(filter(None, assumes))
+            )
+            is_own = not technique.needs or any(
+                each.subject == actor.subject for each in chosen[: len(technique.needs)]
+            )
             self._push(actor, is_own, _Route(rest.length + 1, rest.doubts + bool(step.assumes), step, rest))
 
-    def _exists(self, move: Move, namespace: str) -> bool | None:
-        if not move.changes:
+    def _exists(self, technique: Technique, namespace: str) -> bool | None:
+        if not technique.changes:
             return True
-        resource, name = move.changes
+        resource, name = technique.changes
         names = self._inventory.of(namespace).workloads.get(resource) if namespace else self._inventory.webhooks
         return None if names is None else name in names if name else bool(names)
 
 
-def _text(move: Move, target: Subject | None, opening: Opening) -> str:
+def _text(technique: Technique, target: Subject | None, opening: Opening) -> str:
     thing = f"{target.namespace}/{opening.thing}" if target and opening.thing else ""
     pod, secret = (f"pod {thing}", f"Secret {thing}") if thing else ("a pod", "a Secret")
-    text = move.text.format(who=target, role=move.about, pod=pod, secret=secret)
-    return f"{text} in {move.to.namespace}" if isinstance(move.to, Gain) and move.to.namespace else text
+    text = technique.text.format(who=target, role=technique.about, pod=pod, secret=secret)
+    return f"{text} in {technique.to.namespace}" if isinstance(technique.to, Gain) and technique.to.namespace else text

@@ -5,40 +5,42 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from rbac_repair.model.objects import Obj, Ref, role_of
-from rbac_repair.rbac.escalation.holdings import EVERYTHING, Holdings, Ways, powers_of
-from rbac_repair.rbac.escalation.techniques import ADMIN, Door, Gain, Move
+from rbac_repair.rbac.escalation.holdings import EVERYTHING, Holdings, Ways, abilities_of
+from rbac_repair.rbac.escalation.techniques import ADMIN, Gain, Target, Technique
 from rbac_repair.rbac.evaluation.aggregation import selectors_of
 from rbac_repair.rbac.evaluation.policy import Policy
 
-ROLE_POWERS = frozenset(f"{verb} {kind}" for verb in ("bind", "escalate") for kind in ("roles", "clusterroles"))
+ROLE_ABILITIES = frozenset(f"{verb} {kind}" for verb in ("bind", "escalate") for kind in ("roles", "clusterroles"))
 CLUSTER_ADMIN = Ref("ClusterRole", "", "cluster-admin")
 
 
-def role_moves(held: Holdings, namespace: str, policy: Policy, here: Mapping[Ref, Obj]) -> Iterator[Move]:
+def role_techniques(held: Holdings, namespace: str, policy: Policy, here: Mapping[Ref, Obj]) -> Iterator[Technique]:
     """For bindings in the namespace, or cluster-wide ones. `here` has the roles and bindings of that scope."""
-    if not held.names(*ROLE_POWERS):
+    if not held.names(*ROLE_ABILITIES):
         return
-    everything: Door | Gain = Gain(None, namespace) if namespace else ADMIN
+    everything: Target | Gain = Gain(None, namespace) if namespace else ADMIN
     for role, binding in _bindable(held, namespace, policy, here):
         if role in policy.objects:
             to = everything if _is_everything(policy, role) else Gain(role, namespace)
-            yield Move("bind", "bind {role} to itself", to, binding, about=str(role))
+            yield Technique("bind", "bind {role} to itself", to, binding, about=str(role))
         if writing := _writing(held, role, policy):
             text = "write every permission into {role} and bind it to itself"
-            yield Move("escalate", text, everything, writing + binding, about=str(role) if role.name else "a new role")
+            yield Technique(
+                "escalate", text, everything, writing + binding, about=str(role) if role.name else "a new role"
+            )
     for grant in held.grants:
         if grant.binding.namespace != namespace or not grant.role.name:
             continue
         if writing := _writing(held, grant.role, policy):
             text = "write every permission into {role}, which it holds"
-            yield Move("escalate", text, everything, writing, (grant,), about=str(grant.role))
+            yield Technique("escalate", text, everything, writing, (grant,), about=str(grant.role))
         if selectors_of(policy.objects.get(grant.role, {})) and (writing := _writing_any(held, policy)):
             text = "write a ClusterRole with every permission and label it to aggregate into {role}, which it holds"
-            yield Move("aggregate", text, everything, writing, (grant,), about=str(grant.role))
+            yield Technique("aggregate", text, everything, writing, (grant,), about=str(grant.role))
 
 
 def _is_everything(policy: Policy, role: Ref) -> bool:
-    return "" in powers_of(policy.rules(role), cluster_wide=True).get(EVERYTHING, ())
+    return "" in abilities_of(policy.rules(role), cluster_wide=True).get(EVERYTHING, ())
 
 
 def _bindable(

@@ -19,8 +19,8 @@ _INTO_PODS = {
 }
 
 
-class Door(NamedTuple):
-    """Where a move leads. Moves and identities meet here, so that the work grows with their sum, not their product."""
+class Target(NamedTuple):
+    """Where a technique leads. Techniques and identities meet here, so the work grows only with their sum."""
 
     kind: str
     namespace: str = ""
@@ -34,16 +34,16 @@ class Gain(NamedTuple):
     namespace: str
 
 
-ADMIN = Door("admin")
-ANY_KUBELET = Door("any kubelet")
+ADMIN = Target("admin")
+ANY_KUBELET = Target("any kubelet")
 """Leads to admin where no pod is known to: a node's credentials are more than its pods' tokens."""
 
 
-class Move(NamedTuple):
+class Technique(NamedTuple):
     kind: str
     text: str
     """Words that follow "it can". `{who}`, `{pod}` and `{secret}` are filled in from where it leads."""
-    to: Door | Gain
+    to: Target | Gain
     needs: tuple[Ways, ...]
     through: Ways = ()
     """The binding by which a changed role comes back to it."""
@@ -55,133 +55,137 @@ class Move(NamedTuple):
 
 
 class Opening(NamedTuple):
-    door: Door
+    target: Target
     thing: str = ""
     """The pod or Secret behind it."""
     assumes: str = ""
 
 
-def moves_in(held: Holdings, namespace: str) -> Iterator[Move]:
-    """Towards the service accounts of the namespace, or of all. A move with a need that is not met is of no use."""
+def techniques_in(held: Holdings, namespace: str) -> Iterator[Technique]:
+    """Towards the service accounts of the namespace, or of all. A technique with a need that is not met is of no use."""
     for name in held.names("impersonate serviceaccounts"):
         ways = held.ways("impersonate serviceaccounts", name)
-        yield Move("impersonate", "impersonate {who}", Door("name", namespace, name), (ways,))
-    for move in _for_accounts(held, namespace):
-        yield move
-        if (making := held.creating("serviceaccounts")) and isinstance(move.to, Door):
-            text = f"create the missing service account, and {move.text}"
-            yield move._replace(text=text, to=move.to._replace(kind="missing"), needs=move.needs + making)
+        yield Technique("impersonate", "impersonate {who}", Target("name", namespace, name), (ways,))
+    for technique in _for_accounts(held, namespace):
+        yield technique
+        if (making := held.creating("serviceaccounts")) and isinstance(technique.to, Target):
+            text = f"create the missing service account, and {technique.text}"
+            yield technique._replace(
+                text=text, to=technique.to._replace(kind="missing"), needs=technique.needs + making
+            )
     for name in held.names("read secrets"):
         ways = held.ways("read secrets", name)
-        yield Move("secret", "read the token of {who} in {secret}", Door("secret", namespace, name), (ways,))
+        yield Technique("secret", "read the token of {who} in {secret}", Target("secret", namespace, name), (ways,))
     if namespace in ("", HOME) and (making := held.creating("secrets")):
         text = f"create a bootstrap token in {HOME} and join {{who}}"
         assumes = "the API server accepts bootstrap tokens"
-        yield Move("secret", text, Door("bootstrap", namespace), making, assumes=assumes)
-    for power, text in _INTO_PODS.items():
-        for name in held.names(power):
-            door = Door("pod", namespace, name)
-            yield Move("exec", f"{text}, which runs as {{who}}", door, (held.ways(power, name),))
+        yield Technique("secret", text, Target("bootstrap", namespace), making, assumes=assumes)
+    for ability, text in _INTO_PODS.items():
+        for name in held.names(ability):
+            target = Target("pod", namespace, name)
+            yield Technique("exec", f"{text}, which runs as {{who}}", target, (held.ways(ability, name),))
 
 
-def _for_accounts(held: Holdings, namespace: str) -> Iterator[Move]:
+def _for_accounts(held: Holdings, namespace: str) -> Iterator[Technique]:
     """Those that need the account to exist."""
-    anyone = Door("account", namespace)
+    anyone = Target("account", namespace)
     for name in held.names("create serviceaccounts/token"):
         ways = held.ways("create serviceaccounts/token", name)
-        yield Move("token", "create a token for {who}", anyone._replace(name=name), (ways,))
+        yield Technique("token", "create a token for {who}", anyone._replace(name=name), (ways,))
     for name in held.names("read secrets"):
         if making := held.creating("secrets", name):
             needs = (*making, held.ways("read secrets", name))
-            yield Move("secret", "create a token Secret for {who} and read it", anyone, needs)
+            yield Technique("secret", "create a token Secret for {who} and read it", anyone, needs)
     for resource in ("pods", "jobs", *WORKLOADS):
         if making := held.creating(resource):
-            yield Move("workload", f"create {resource} that run as {{who}}", anyone, making)
+            yield Technique("workload", f"create {resource} that run as {{who}}", anyone, making)
         for name in held.names(f"edit {resource}") if resource in WORKLOADS else ():
             needs = (held.ways(f"edit {resource}", name),)
-            yield Move("workload", f"change {resource} to run as {{who}}", anyone, needs, changes=(resource, name))
+            yield Technique("workload", f"change {resource} to run as {{who}}", anyone, needs, changes=(resource, name))
 
 
-def cluster_moves(held: Holdings, as_an_account: Ways) -> Iterator[Move]:
+def cluster_techniques(held: Holdings, as_an_account: Ways) -> Iterator[Technique]:
     """`as_an_account` lets it impersonate some service account, in whichever namespace."""
-    yield Move("direct", "do anything", ADMIN, (held.ways(EVERYTHING),))
+    yield Technique("direct", "do anything", ADMIN, (held.ways(EVERYTHING),))
     as_someone = as_an_account
     for name in held.names("impersonate users"):
         ways = held.ways("impersonate users", name)
         # The server asks about such a name as a service account.
         if Subject.of_user(name).kind == "User":
             as_someone = ways + as_someone
-            yield Move("impersonate", "impersonate {who}", Door("user", "", name), (ways,))
+            yield Technique("impersonate", "impersonate {who}", Target("user", "", name), (ways,))
     for name in held.names("impersonate groups"):
         needs = held.ways("impersonate groups", name), as_someone
-        yield Move("impersonate", "impersonate a member of {who}", Door("group", "", name), needs)
+        yield Technique("impersonate", "impersonate a member of {who}", Target("group", "", name), needs)
     yield from _certificates(held)
     for name in held.names("open nodes/proxy"):
         proxying = (held.ways("open nodes/proxy", name),)
         text = "run commands through nodes/proxy in {pod}, which runs as {who}"
-        yield Move("node-proxy", text, Door("kubelet", "", name), proxying)
+        yield Technique("node-proxy", text, Target("kubelet", "", name), proxying)
         assumes = "some pod or file on those nodes holds an admin's credentials, as on a control plane node"
-        yield Move("node-proxy", "run commands in pods through nodes/proxy", ANY_KUBELET, proxying, assumes=assumes)
+        yield Technique(
+            "node-proxy", "run commands in pods through nodes/proxy", ANY_KUBELET, proxying, assumes=assumes
+        )
     yield from _webhooks(held)
 
 
-def _certificates(held: Holdings) -> Iterator[Move]:
+def _certificates(held: Holdings) -> Iterator[Technique]:
     asking = held.ways(f"create {_CSR}")
     text = "request a node's client certificate, which is approved automatically, and join {who}"
-    yield Move("certificate", text, Door("node"), (asking, held.ways(f"create {_CSR}/nodeclient")))
+    yield Technique("certificate", text, Target("node"), (asking, held.ways(f"create {_CSR}/nodeclient")))
     for name in held.names(f"edit {_CSR}/approval"):
-        for signer, door in _SIGNERS.items():
+        for signer, target in _SIGNERS.items():
             signing = held.ways("approve signers", signer) + held.ways("approve signers", "kubernetes.io/*")
             needs = asking, held.ways(f"edit {_CSR}/approval", name), signing
-            yield Move("certificate", "request and approve a client certificate for {who}", Door(door), needs)
+            yield Technique("certificate", "request and approve a client certificate for {who}", Target(target), needs)
 
 
-def _webhooks(held: Holdings) -> Iterator[Move]:
+def _webhooks(held: Holdings) -> Iterator[Technique]:
     resource = "mutatingwebhookconfigurations"
     text = "a mutating webhook that rewrites other people's roles and bindings"
     assumes = "an admin or a controller later writes one"
     if making := held.creating(resource):
-        yield Move("webhook", f"register {text}", ADMIN, making, assumes=assumes)
+        yield Technique("webhook", f"register {text}", ADMIN, making, assumes=assumes)
     for name in held.names(f"edit {resource}"):
         needs = (held.ways(f"edit {resource}", name),)
-        yield Move("webhook", f"take over {text}", ADMIN, needs, assumes=assumes, changes=(resource, name))
+        yield Technique("webhook", f"take over {text}", ADMIN, needs, assumes=assumes, changes=(resource, name))
 
 
-NODE_AUTHORIZER = Move("node", "get the token of {who} as the node of {pod}", Door("kubelet"), ())
+NODE_AUTHORIZER = Technique("node", "get the token of {who} as the node of {pod}", Target("kubelet"), ())
 
 
 def openings(subject: Subject, inventory: Inventory) -> Iterator[Opening]:
-    """The doors that lead to this identity."""
+    """The targets that lead to this identity."""
     # Admission refuses a certificate request for that one group.
     if subject != Subject("Group", MASTERS):
-        yield Opening(Door("certificate"))
+        yield Opening(Target("certificate"))
     if subject == ALL_NODES or subject.is_node:
-        yield Opening(Door("node"))
+        yield Opening(Target("node"))
     if subject.kind == "Group" and f"{subject.name}:".startswith("system:bootstrappers:"):
-        yield from (Opening(Door("bootstrap", namespace)) for namespace in (HOME, ""))
+        yield from (Opening(Target("bootstrap", namespace)) for namespace in (HOME, ""))
     if subject.kind != "ServiceAccount":
-        yield from (Opening(Door(subject.kind.lower(), "", name)) for name in (subject.name, ""))
+        yield from (Opening(Target(subject.kind.lower(), "", name)) for name in (subject.name, ""))
         return
     for (kind, _, name), thing, assumes in _account_openings(subject.name, inventory.of(subject.namespace)):
         for namespace in ("",) if kind == "kubelet" else (subject.namespace, ""):
-            yield from (Opening(Door(kind, namespace, each), thing, assumes) for each in dict.fromkeys((name, "")))
+            yield from (Opening(Target(kind, namespace, each), thing, assumes) for each in dict.fromkeys((name, "")))
 
 
 def _account_openings(account: str, contents: Contents) -> Iterator[Opening]:
-    yield Opening(Door("name", "", account))
+    yield Opening(Target("name", "", account))
     if contents.accounts is not None and account not in contents.accounts:
-        yield Opening(Door("missing", "", account))
+        yield Opening(Target("missing", "", account))
         return
-    yield Opening(Door("account", "", account), "", "that account exists" if contents.accounts is None else "")
+    yield Opening(Target("account", "", account), "", "that account exists" if contents.accounts is None else "")
     if contents.tokens is None:
-        yield Opening(Door("secret"), "", "such a Secret exists")
+        yield Opening(Target("secret"), "", "such a Secret exists")
     for secret, owner in (contents.tokens or {}).items():
         if owner == account:
-            yield Opening(Door("secret", "", secret), secret)
+            yield Opening(Target("secret", "", secret), secret)
     if contents.pods is None:
-        yield from (Opening(Door(kind), "", "such a pod exists") for kind in ("pod", "kubelet"))
+        yield from (Opening(Target(kind), "", "such a pod exists") for kind in ("pod", "kubelet"))
     for pod in contents.pods or ():
         if pod.account == account:
-            yield Opening(Door("pod", "", pod.name), pod.name)
+            yield Opening(Target("pod", "", pod.name), pod.name)
             if pod.node:
-                yield Opening(Door("kubelet", "", pod.node), pod.name)
+                yield Opening(Target("kubelet", "", pod.node), pod.name)

@@ -35,7 +35,7 @@ from rbac_repair.rbac.evaluation.policy import Policy, rule_allows
 from rbac_repair.rbac.lint.dead_rules import MOST_RULES, RuleFault, needs_cluster_scope, rule_faults
 from rbac_repair.rbac.lint.misnamed_subjects import subject_meant, written
 from rbac_repair.rbac.lint.policy_index import is_risky
-from rbac_repair.rbac.lint.similar_names import SLIP, most_alike
+from rbac_repair.rbac.lint.similar_names import TYPO, most_alike
 from rbac_repair.rbac.lint.vocabulary import Vocabulary
 
 _MOST_GUESSES = 300
@@ -151,7 +151,7 @@ class Inspection:
             return near[name]
         used = (*self._default_roles, *islice(self._roles_in.get(role.namespace, ()), 200))
         named = {each.name: each for each in used if each.name != "system:node"}
-        return named.get(most_alike(role.name, named, SLIP))
+        return named.get(most_alike(role.name, named, TYPO))
 
     def _subjects(self, ref: Ref, binding: Obj, intact: list[Subject]) -> Iterator[Fault]:
         for entry, subject in zip(binding.get("subjects") or (), subjects_of(binding), strict=True):
@@ -204,7 +204,7 @@ class Inspection:
         beside = (*self._accounts_in.get(account.namespace, ())[:200], *self._accounts_in.get("", ())[:100])
         unbound = {each.name: each for each in beside if each not in self._bound and each.name != "default"}
         named = {each.name: each for each in beside}
-        return named.get(most_alike(account.name, unbound) or most_alike(account.name, named, SLIP))
+        return named.get(most_alike(account.name, unbound) or most_alike(account.name, named, TYPO))
 
     def _may_guess(self) -> bool:
         self._guesses += 1

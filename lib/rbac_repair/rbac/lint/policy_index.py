@@ -41,7 +41,7 @@ def is_risky(policy: Policy, role: Ref) -> bool:
 
 
 @dataclass
-class Neighbours:
+class PolicyIndex:
     policy: Policy
     defaults: Defaults
     words: Vocabulary

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 
-SAME, SLIP, AFFIX = 3, 2, 1
+SAME, TYPO, AFFIX = 3, 2, 1
 MOST_COMPARED = 300
 """For one name. Past this, a guess among so many would be worth little."""
 _SEPARATORS = "-_.:/#@ "
 _LONGEST = 300
 
 
-def is_slip(written: str, meant: str) -> bool:
+def is_typo(written: str, meant: str) -> bool:
     """Whether one letter was added, dropped, changed or swapped with the next; in a long name, up to two."""
     allowed = 2 if min(len(written), len(meant)) >= 12 else 1
     if abs(len(written) - len(meant)) > allowed or not 4 <= max(len(written), len(meant)) <= _LONGEST:
@@ -43,12 +43,12 @@ def plain(name: str) -> str:
 
 
 def resemblance(one: str, other: str) -> int:
-    """SAME but for capitals and punctuation, a SLIP of the hand, an AFFIX on one of them, or 0."""
+    """SAME but for capitals and punctuation, a TYPO, an AFFIX on one of them, or 0."""
     if plain(one) == plain(other):
         return SAME
     short, long = sorted((one.lower(), other.lower()), key=len)
-    if is_slip(short, long):
-        return SLIP
+    if is_typo(short, long):
+        return TYPO
     at = long.find(short) if len(short) >= 3 else -1
     return AFFIX if at >= 0 and long[at - 1 : at] in _SEPARATORS and long[at + len(short) :][:1] in _SEPARATORS else 0
 

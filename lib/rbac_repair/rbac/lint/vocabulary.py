@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from rbac_repair.model.kinds import Kinds, Resource
-from rbac_repair.rbac.lint.similar_names import is_slip
+from rbac_repair.rbac.lint.similar_names import is_typo
 
 VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 CHECKED_VERBS = ("use", "bind", "escalate", "impersonate", "approve", "sign", "attest", "proxy")
@@ -57,14 +57,14 @@ def verbs_meant(word: str, *, synonyms: bool = True) -> list[str]:
     """For an entry that is no verb. An operator may define `read` or `edit`, so those count only with `synonyms`."""
     meant = []
     for part in parts_of(word):
-        slips = [verb for verb in (*VERBS, "impersonate", "escalate") if is_slip(part.replace("-", ""), verb)]
+        typos = [verb for verb in (*VERBS, "impersonate", "escalate") if is_typo(part.replace("-", ""), verb)]
         joined = part.replace("-", "").replace("_", "")
         if is_verb(joined):
             meant.append(joined)
         elif part in _SYNONYMS:
             meant += _SYNONYMS[part].split() if synonyms else []
         else:
-            meant += slips[:1]
+            meant += typos[:1]
     return meant
 
 
@@ -132,14 +132,14 @@ class Vocabulary:
         known = (*resource.subresources, *(_KUBELET if (resource.group, resource.plural) == ("", "nodes") else ()))
         if not word or word in known or word in _CHECKED_SUBRESOURCES:
             return None
-        like = (each for each in (*known, "finalizers") if each == word.lower().replace("-", "") or is_slip(word, each))
+        like = (each for each in (*known, "finalizers") if each == word.lower().replace("-", "") or is_typo(word, each))
         return "*" if word == "*" else next(like, None)
 
     def _group_like(self, word: str, resources: list[str]) -> str:
         if word in self._by_group:
             return word
         serving = [group for each in resources for group in self.groups_serving(each) if group]
-        alike = [each for each in serving if is_slip(word, each) or each.startswith(f"{word}.")]
+        alike = [each for each in serving if is_typo(word, each) or each.startswith(f"{word}.")]
         # The group of a CRD has a dot, so one without cannot be waiting for its CRD.
         if not alike and word.isalpha():
             alike = [each for each in serving if each in self.built_in_groups and each[:4] == word[:4]]
@@ -155,7 +155,7 @@ class Vocabulary:
         # With a group that is not installed, the word may well be right as it stands.
         if all(group == "*" or self.knows(group) for group in groups):
             own = own or [each for each in named if "*" not in groups or each.group in self.built_in_groups]
-            own = own or [each for g in groups for each in self._by_group.get(g, ()) if is_slip(base, each.plural)]
+            own = own or [each for g in groups for each in self._by_group.get(g, ()) if is_typo(base, each.plural)]
         if not own:
             return word
         return f"{own[0].plural}{slash}{self._subresource(own[0], subresource) or subresource}"

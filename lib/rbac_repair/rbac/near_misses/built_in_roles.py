@@ -11,14 +11,14 @@ from rbac_repair.model.request import Request
 from rbac_repair.model.subject import NODE_PREFIX, NODES, Subject
 from rbac_repair.rbac.evaluation.policy import Grant
 from rbac_repair.rbac.lint.misnamed_subjects import written
-from rbac_repair.rbac.lint.policy_index import Neighbours
+from rbac_repair.rbac.lint.policy_index import PolicyIndex
 from rbac_repair.rbac.near_misses.edits import NODE_ROLE, Edit, NearMiss, Rank
 
 _READER = Ref("Role", HOME, "extension-apiserver-authentication-reader")
 _KUBELET = re.compile(r"(?:system:)?(?:kubelet(?::.+)?|nodes?:.+)|system:nodes?")
 
 
-def built_for(index: Neighbours, request: Request) -> Iterator[NearMiss]:
+def built_for(index: PolicyIndex, request: Request) -> Iterator[NearMiss]:
     caller, wanted = Subject.of_user(request.user), Permission.of(request)
     if request.user == "system:kube-controller-manager":
         yield from _for_controller(index, wanted)
@@ -37,7 +37,7 @@ def built_for(index: Neighbours, request: Request) -> Iterator[NearMiss]:
         yield NearMiss(Rank.SCOPE, "unbound-role", grant, message, "Bind that role.", Edit(None, binding))
 
 
-def _for_token(index: Neighbours, wanted: Permission) -> Iterator[NearMiss]:
+def _for_token(index: PolicyIndex, wanted: Permission) -> Iterator[NearMiss]:
     """A bootstrap token's user lasts as long as the token, so what it needs is bound to its groups."""
     for grant in index.policy.grants_to("", index.bound_groups("system:bootstrappers"), wanted.namespace):
         if index.role_allows(grant.role, wanted, by_name=True):
@@ -47,7 +47,7 @@ def _for_token(index: Neighbours, wanted: Permission) -> Iterator[NearMiss]:
             return
 
 
-def _for_controller(index: Neighbours, wanted: Permission) -> Iterator[NearMiss]:
+def _for_controller(index: PolicyIndex, wanted: Permission) -> Iterator[NearMiss]:
     roles = (ref for ref in index.defaults.policy.objects if ref.name.startswith("system:controller:"))
     for role in roles:
         if index.role_allows(role, wanted, by_name=True) and (grants := index.holders(role)):

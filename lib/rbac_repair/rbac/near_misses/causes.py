@@ -14,15 +14,15 @@ from rbac_repair.model.words import first_few
 from rbac_repair.rbac.evaluation.aggregation import selectors_of
 from rbac_repair.rbac.evaluation.policy import Grant
 from rbac_repair.rbac.lint.misnamed_subjects import written
-from rbac_repair.rbac.lint.policy_index import MOST, Neighbours, stem
-from rbac_repair.rbac.lint.similar_names import SLIP, resemblance
+from rbac_repair.rbac.lint.policy_index import MOST, PolicyIndex, stem
+from rbac_repair.rbac.lint.similar_names import TYPO, resemblance
 from rbac_repair.rbac.near_misses.built_in_roles import built_for
 from rbac_repair.rbac.near_misses.edits import NODE_ROLE, Edit, Extension, NearMiss, Rank, confined, grant_only
 from rbac_repair.rbac.near_misses.rules import rule_misses
 from rbac_repair.rbac.near_misses.subjects import subject_misses
 
 
-def near_misses(index: Neighbours, request: Request) -> list[NearMiss]:
+def near_misses(index: PolicyIndex, request: Request) -> list[NearMiss]:
     """For a request that the policy refuses, what comes close to allowing it, the most telling first.
 
     No fix among them reaches another subject or another namespace.
@@ -46,7 +46,7 @@ def near_misses(index: Neighbours, request: Request) -> list[NearMiss]:
     return list({miss.message: miss for miss in found}.values())
 
 
-def own_role(index: Neighbours, request: Request) -> NearMiss | None:
+def own_role(index: PolicyIndex, request: Request) -> NearMiss | None:
     """Where nothing comes close: the caller's own role. One that can take the rule comes first."""
     own = [
         NearMiss(
@@ -71,7 +71,7 @@ def own_role(index: Neighbours, request: Request) -> NearMiss | None:
     return min((confined(index, miss, request) for miss in own), key=fit, default=None)
 
 
-def holdings(index: Neighbours, request: Request) -> str:
+def holdings(index: PolicyIndex, request: Request) -> str:
     """Where nothing comes close and no role of the caller's can take the rule: what it has instead."""
     caller = Subject.of_user(request.user)
     if index.is_missing(caller):
@@ -85,7 +85,7 @@ def holdings(index: Neighbours, request: Request) -> str:
     return "No binding names it."
 
 
-def _out_of_scope(index: Neighbours, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
+def _out_of_scope(index: PolicyIndex, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
     """That a role is bound in one namespace is no sign that all of it is meant for another, or for every one."""
     place, twin = grant.binding.namespace, Ref("Role", wanted.namespace, grant.role.name)
     start = f"{grant.binding} gives it only in namespace {place}"
@@ -111,7 +111,7 @@ def _out_of_scope(index: Neighbours, grant: Grant, wanted: Permission) -> Iterat
         yield NearMiss(Rank.SCOPE, "namespaced-binding", grant, f"{start}, and the request is cluster-wide.", fix)
 
 
-def _missing_role(index: Neighbours, grant: Grant, wanted: Permission) -> NearMiss:
+def _missing_role(index: PolicyIndex, grant: Grant, wanted: Permission) -> NearMiss:
     fix: Text
     role, ref, objects = grant.role, grant.binding, index.policy.objects
     start = f"{ref} refers to {role}, which does not exist."
@@ -134,19 +134,19 @@ def _missing_role(index: Neighbours, grant: Grant, wanted: Permission) -> NearMi
     return NearMiss(Rank.FAULT, "missing-role", grant, message, fix, edit, guess=True)
 
 
-def _role_meant(index: Neighbours, grant: Grant, wanted: Permission) -> Ref | None:
+def _role_meant(index: PolicyIndex, grant: Grant, wanted: Permission) -> Ref | None:
     """The same name in another place or kind, a role that nobody holds with a like name, or a typo away."""
     name, scope = grant.role.name, grant.binding.namespace
     twins = sorted(index.roles_named(name), key=lambda each: each.namespace not in ("", scope))
     unbound = (each for each in index.unbound_roles(scope) if resemblance(each.name, name))
     alike = sorted(unbound, key=lambda each: -resemblance(each.name, name))
     in_use = (*index.cluster_roles_for(wanted), *index.defaults.policy.objects)
-    slips = (each for each in in_use if each.kind == "ClusterRole" and resemblance(each.name, name) >= SLIP)
-    roles = (each for among in (twins, alike, slips) for each in among)
+    typos = (each for each in in_use if each.kind == "ClusterRole" and resemblance(each.name, name) >= TYPO)
+    roles = (each for among in (twins, alike, typos) for each in among)
     return next((role for role in roles if role != NODE_ROLE and index.role_allows(role, wanted)), None)
 
 
-def _unbound_roles(index: Neighbours, caller: Subject, wanted: Permission) -> Iterator[NearMiss]:
+def _unbound_roles(index: PolicyIndex, caller: Subject, wanted: Permission) -> Iterator[NearMiss]:
     """Roles that nobody holds, that are named after the caller and that have a rule for this very resource."""
     for role in index.unbound_roles(wanted.namespace):
         if stem(role.name) == stem(caller.name) and index.role_allows(role, wanted, by_name=True):
@@ -158,7 +158,7 @@ def _unbound_roles(index: Neighbours, caller: Subject, wanted: Permission) -> It
             yield NearMiss(Rank.SCOPE, "unbound-role", grant, message, fix, Edit(None, binding), guess=True)
 
 
-def _aggregation(index: Neighbours, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
+def _aggregation(index: PolicyIndex, grant: Grant, wanted: Permission) -> Iterator[NearMiss]:
     if grant.role not in index.aggregates or wanted.path:
         return
     objects, bound = index.policy.objects, f"{grant.role}, bound by {grant.binding},"
@@ -176,7 +176,7 @@ def _aggregation(index: Neighbours, grant: Grant, wanted: Permission) -> Iterato
         meant_to = [key for key in labels if "aggregate" in key.lower() or any(resemblance(key, k) for k in needed)]
         if not index.role_allows(role, wanted) or (not meant_to and (by_design or index.holders(role))):
             continue
-        # A label that feeds another role is a decision. One that feeds none is a slip.
+        # A label that feeds another role is a decision. One that feeds none is a typo.
         if meant_to and index.is_aggregated(objects[role]):
             continue
         rank = Rank.FAULT if meant_to else Rank.SCOPE

@@ -1,4 +1,4 @@
-"""A near miss, and the change to existing objects that would mend it. Nothing here writes."""
+"""A near miss, and the change to existing objects that would fix it. Nothing here writes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.rbac.defaults.damage import manager_of
 from rbac_repair.rbac.evaluation.policy import Grant
 from rbac_repair.rbac.evaluation.widening import widen
-from rbac_repair.rbac.lint.policy_index import Neighbours
+from rbac_repair.rbac.lint.policy_index import PolicyIndex
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MOST_DIFF_LINES = 12
@@ -85,7 +85,7 @@ def grant_only(wanted: Permission) -> str:
     return "Grant only this request, with a ClusterRole and a ClusterRoleBinding"
 
 
-def confined(index: Neighbours, miss: NearMiss, request: Request) -> NearMiss:
+def confined(index: PolicyIndex, miss: NearMiss, request: Request) -> NearMiss:
     """The near miss, with a grant of the one request in place of a remedy that reaches further than it must."""
     remedy, wanted = miss.remedy, Permission.of(request)
     if remedy is None:
@@ -106,7 +106,7 @@ def _spans_namespaces(wanted: Permission) -> bool:
     return not wanted.namespace and wanted.verb in ("list", "watch")
 
 
-def _why_too_wide(index: Neighbours, edit: Edit, caller: Subject, wanted: Permission) -> str:
+def _why_too_wide(index: PolicyIndex, edit: Edit, caller: Subject, wanted: Permission) -> str:
     after, ref = edit.after, Ref.of(edit.after)
     if not index.is_editable(ref) or ref in index.aggregates:
         return "would be undone"
@@ -129,7 +129,7 @@ def _why_too_wide(index: Neighbours, edit: Edit, caller: Subject, wanted: Permis
     return "" if all(index.policy.holds(caller, each) for each in more) else "would allow more in every namespace"
 
 
-def gain_of(index: Neighbours, edit: Edit) -> set[Permission] | None:
+def gain_of(index: PolicyIndex, edit: Edit) -> set[Permission] | None:
     """What the edit allows where its object applies. None for rules too large to go through."""
     ref = Ref.of(edit.after)
     if "roleRef" in edit.after:

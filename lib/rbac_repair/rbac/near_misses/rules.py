@@ -14,20 +14,20 @@ from rbac_repair.model.permission import Permission, Rule, path_matches, resourc
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.evaluation.policy import Grant, rule_allows
 from rbac_repair.rbac.lint.dead_rules import MOST_RULES, is_outsize
-from rbac_repair.rbac.lint.policy_index import Neighbours
-from rbac_repair.rbac.lint.similar_names import is_slip, plain
+from rbac_repair.rbac.lint.policy_index import PolicyIndex
+from rbac_repair.rbac.lint.similar_names import is_typo, plain
 from rbac_repair.rbac.lint.vocabulary import Vocabulary, is_verb, parts_of, verbs_meant
 from rbac_repair.rbac.near_misses.edits import Edit, Extension, NearMiss, Rank
 
 
-class _Slip(NamedTuple):
+class _Typo(NamedTuple):
     cause: str
     field: str
     written: str
     meant: list[str]
 
 
-def rule_misses(index: Neighbours, grant: Grant, source: Ref, wanted: Permission) -> Iterator[NearMiss]:
+def rule_misses(index: PolicyIndex, grant: Grant, source: Ref, wanted: Permission) -> Iterator[NearMiss]:
     """`source` is the role in which the rules are written: the grant's, or one that it aggregates."""
     role, editable = index.policy.objects[source], index.is_editable(source)
     through = f", aggregated into {grant.role.name}" if source != grant.role else ""
@@ -50,24 +50,24 @@ def _miss(words: Vocabulary, role: Obj, rule: Rule, wanted: Permission) -> _Miss
             edit = _with_rules(role, rule, [*([{**rule, "resources": rest}] if rest else []), named])
             has = f'has "{written}" in resources, where what follows a slash is a subresource'
             return Rank.FAULT, "misspelt-resource", has, "Put the object's name in resourceNames.", edit
-    slips = _path_slips(rule, wanted) if wanted.path else _slips(words, rule, wanted)
-    if slips is None:
+    typos = _path_typos(rule, wanted) if wanted.path else _typos(words, rule, wanted)
+    if typos is None:
         return _path_above(role, rule, wanted) if wanted.path else None
-    mended = dict(rule)
-    for slip in slips:
-        mended[slip.field] = list(dict.fromkeys(_replaced(mended[slip.field], slip)))
-    has = " and ".join(f"has {json.dumps(each.written)} in {each.field}, which matches nothing" for each in slips)
-    fix = " ".join(f"Write {first_few(map(json.dumps, each.meant))} in {each.field}." for each in slips)
-    if rule_allows(mended, wanted):
-        return (Rank.FAULT, slips[0].cause, has, fix, _with_rules(role, rule, [mended])) if slips else None
-    if wanted.resource in (mended.get("resources") or ()) and rule_allows({**mended, "apiGroups": ["*"]}, wanted):
-        return _wrong_group(words, role, rule, mended, wanted)
-    return None if slips else _sound_but_short(role, rule, wanted)
+    corrected = dict(rule)
+    for typo in typos:
+        corrected[typo.field] = list(dict.fromkeys(_replaced(corrected[typo.field], typo)))
+    has = " and ".join(f"has {json.dumps(each.written)} in {each.field}, which matches nothing" for each in typos)
+    fix = " ".join(f"Write {first_few(map(json.dumps, each.meant))} in {each.field}." for each in typos)
+    if rule_allows(corrected, wanted):
+        return (Rank.FAULT, typos[0].cause, has, fix, _with_rules(role, rule, [corrected])) if typos else None
+    if wanted.resource in (corrected.get("resources") or ()) and rule_allows({**corrected, "apiGroups": ["*"]}, wanted):
+        return _wrong_group(words, role, rule, corrected, wanted)
+    return None if typos else _sound_but_short(role, rule, wanted)
 
 
-def _replaced(values: list[str], slip: _Slip) -> Iterator[str]:
+def _replaced(values: list[str], typo: _Typo) -> Iterator[str]:
     for value in values:
-        yield from slip.meant if value == slip.written else [value]
+        yield from typo.meant if value == typo.written else [value]
 
 
 def _with_rules(role: Obj, old: Rule, new: list[Rule]) -> Edit:
@@ -75,37 +75,37 @@ def _with_rules(role: Obj, old: Rule, new: list[Rule]) -> Edit:
     return Edit(role, {**role, "rules": rules})
 
 
-def _slips(words: Vocabulary, rule: Rule, wanted: Permission) -> list[_Slip] | None:
+def _typos(words: Vocabulary, rule: Rule, wanted: Permission) -> list[_Typo] | None:
     """The misspellings that stand between the rule and the request. None if it is about another resource."""
     groups, resources = rule.get("apiGroups") or [], rule.get("resources") or []
-    slips = []
+    typos = []
     if not any(pattern in resources for pattern in resource_patterns(wanted.resource)):
         spellings = ((each, _resource_meant(words, each, wanted.group, wanted.resource)) for each in resources)
         unreal = (pair for pair in spellings if pair[1] and not any(words.is_real(each, pair[0]) for each in groups))
-        if slip := next(unreal, None):
-            slips.append(_Slip("false-wildcard" if "*" in slip[0] else "misspelt-resource", "resources", *slip))
+        if typo := next(unreal, None):
+            typos.append(_Typo("false-wildcard" if "*" in typo[0] else "misspelt-resource", "resources", *typo))
         elif not any(each.partition("/")[0] == wanted.resource.partition("/")[0] for each in resources):
             return None
     if wanted.group not in groups and "*" not in groups:
         spellings = ((each, _group_meant(words, each, wanted.group, wanted.resource)) for each in groups)
-        slips += [_Slip("misspelt-api-group", "apiGroups", *pair) for pair in spellings if pair[1]][:1]
-    return slips + _verb_slips(rule, wanted)
+        typos += [_Typo("misspelt-api-group", "apiGroups", *pair) for pair in spellings if pair[1]][:1]
+    return typos + _verb_typos(rule, wanted)
 
 
-def _verb_slips(rule: Rule, wanted: Permission) -> list[_Slip]:
+def _verb_typos(rule: Rule, wanted: Permission) -> list[_Typo]:
     verbs = rule.get("verbs") or ()
     if wanted.verb in verbs or "*" in verbs:
         return []
     spellings = ((each, verbs_meant(each)) for each in verbs if not is_verb(each))
-    return [_Slip("misspelt-verb", "verbs", *pair) for pair in spellings if {wanted.verb, "*"} & {*pair[1]}][:1]
+    return [_Typo("misspelt-verb", "verbs", *pair) for pair in spellings if {wanted.verb, "*"} & {*pair[1]}][:1]
 
 
-def _path_slips(rule: Rule, wanted: Permission) -> list[_Slip] | None:
+def _path_typos(rule: Rule, wanted: Permission) -> list[_Typo] | None:
     urls = rule.get("nonResourceURLs") or ()
     if any(path_matches(url, wanted.path) for url in urls):
-        return _verb_slips(rule, wanted)
+        return _verb_typos(rule, wanted)
     meant = (url for url in urls if plain(url) == plain(wanted.path) and "*" not in url)
-    return [_Slip("misspelt-url", "nonResourceURLs", url, [wanted.path]) for url in meant][:1] or None
+    return [_Typo("misspelt-url", "nonResourceURLs", url, [wanted.path]) for url in meant][:1] or None
 
 
 def _path_above(role: Obj, rule: Rule, wanted: Permission) -> _Miss | None:
@@ -126,8 +126,8 @@ def _resource_meant(words: Vocabulary, written: str, group: str, resource: str) 
     base, _, subresource = resource.partition("/")
     stem, _, tail = written.lower().partition("/")
     plurals = (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies", stem.partition(".")[0])
-    same_base = base in plurals or is_slip(stem, base)
-    same_tail = tail == subresource or (subresource and (tail == "*" or is_slip(tail, subresource)))
+    same_base = base in plurals or is_typo(stem, base)
+    same_tail = tail == subresource or (subresource and (tail == "*" or is_typo(tail, subresource)))
     return [resource] if (same_base and same_tail) or (written == "*/*" and subresource) else []
 
 
@@ -138,11 +138,11 @@ def _group_meant(words: Vocabulary, written: str, group: str, resource: str) -> 
     if group in (meant := words.groups_meant(written, [resource])):
         return meant
     word = parts_of(written)[0]
-    alike = is_slip(word, group) or group.startswith(f"{word}.") or fnmatchcase(group, re.sub(r"\*+", "*", word)[:60])
+    alike = is_typo(word, group) or group.startswith(f"{word}.") or fnmatchcase(group, re.sub(r"\*+", "*", word)[:60])
     return [group] if alike else []
 
 
-def _wrong_group(words: Vocabulary, role: Obj, rule: Rule, mended: Rule, wanted: Permission) -> _Miss:
+def _wrong_group(words: Vocabulary, role: Obj, rule: Rule, corrected: Rule, wanted: Permission) -> _Miss:
     groups = rule.get("apiGroups") or []
     has = f'has {wanted.resource} in API group {first_few(map(json.dumps, groups))}, not in "{wanted.group}"'
     fix = f'The rule needs apiGroups: ["{wanted.group}"].'
@@ -151,13 +151,13 @@ def _wrong_group(words: Vocabulary, role: Obj, rule: Rule, mended: Rule, wanted:
         return Rank.PART, "wrong-api-group", has, fix, Extension(role, bool(rule.get("resourceNames")))
     misplaced = [
         each
-        for each in mended["resources"]
+        for each in corrected["resources"]
         if each == wanted.resource
         or (words.is_real(wanted.group, each) and not any(words.is_real(group, each) for group in groups))
     ]
     # A group that we do not know may serve it after all, so there the old rule stays whole.
-    rest = [each for each in mended["resources"] if each not in misplaced or not all(map(words.knows, groups))]
-    rules = [*([{**rule, "resources": rest}] if rest else []), {**mended, "apiGroups": [wanted.group]}]
+    rest = [each for each in corrected["resources"] if each not in misplaced or not all(map(words.knows, groups))]
+    rules = [*([{**rule, "resources": rest}] if rest else []), {**corrected, "apiGroups": [wanted.group]}]
     rules[-1]["resources"] = misplaced
     return Rank.FAULT, "wrong-api-group", has, fix, _with_rules(role, rule, rules)
 

@@ -12,14 +12,14 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.evaluation.policy import Grant
 from rbac_repair.rbac.lint.misnamed_subjects import subject_meant, written
-from rbac_repair.rbac.lint.policy_index import Neighbours, is_risky
+from rbac_repair.rbac.lint.policy_index import PolicyIndex, is_risky
 from rbac_repair.rbac.lint.similar_names import resemblance
 from rbac_repair.rbac.near_misses.edits import NearMiss, Rank, with_subject
 
 OWN_ACCOUNT = "Give the workload its own account, name it in serviceAccountName, and bind a role to that."
 
 
-def subject_misses(index: Neighbours, request: Request) -> Iterator[NearMiss]:
+def subject_misses(index: PolicyIndex, request: Request) -> Iterator[NearMiss]:
     caller, wanted = Subject.of_user(request.user), Permission.of(request)
     for grant in index.lookalikes(request):
         if grant.subject == caller or not index.role_allows(grant.role, wanted):
@@ -36,7 +36,7 @@ def subject_misses(index: Neighbours, request: Request) -> Iterator[NearMiss]:
 
 
 def _guess(
-    index: Neighbours, grant: Grant, meant: Subject, cause: str, names: str, *, replace: bool = False
+    index: PolicyIndex, grant: Grant, meant: Subject, cause: str, names: str, *, replace: bool = False
 ) -> NearMiss | None:
     """Only a subject that is nobody is replaced."""
     message = f"{grant.binding} would allow it, but names {names}."
@@ -45,7 +45,7 @@ def _guess(
     return NearMiss(Rank.ORPHAN if replace else Rank.LIKELY, cause, grant, message, fix, edit, guess=True)
 
 
-def _for_account(index: Neighbours, grant: Grant, caller: Subject) -> NearMiss | None:
+def _for_account(index: PolicyIndex, grant: Grant, caller: Subject) -> NearMiss | None:
     """A tenant names its own accounts, so a like name alone does not lead to a risky role that someone may hold."""
     other, missing = grant.subject, index.is_missing(grant.subject)
     if other.kind != "ServiceAccount":
@@ -66,7 +66,7 @@ def _for_account(index: Neighbours, grant: Grant, caller: Subject) -> NearMiss |
     return None
 
 
-def _unused_account(index: Neighbours, grant: Grant, caller: Subject, wanted: Permission) -> NearMiss | None:
+def _unused_account(index: PolicyIndex, grant: Grant, caller: Subject, wanted: Permission) -> NearMiss | None:
     """The workload names no account, and one beside it that nothing runs as has a rule for this very resource."""
     other = grant.subject
     if other.namespace != caller.namespace or index.is_missing(other) or index.workloads_of(other) != []:
@@ -94,7 +94,7 @@ def _unused_account(index: Neighbours, grant: Grant, caller: Subject, wanted: Pe
     return miss._replace(fix=fix, diff=diff)
 
 
-def _for_user(index: Neighbours, grant: Grant, request: Request) -> NearMiss | None:
+def _for_user(index: PolicyIndex, grant: Grant, request: Request) -> NearMiss | None:
     other, caller = grant.subject, Subject.of_user(request.user)
     if other.name == caller.name and (other.kind == "Group" or index.is_missing(other)):
         names = f"{other.name} as a {other.kind}"

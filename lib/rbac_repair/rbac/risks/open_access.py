@@ -1,4 +1,4 @@
-"""Bindings that give risky permissions to a crowd: everyone, all service accounts, all nodes or a default account."""
+"""Bindings that give risky permissions to a broad group: everyone, all service accounts, all nodes or a default account."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class OpenAccess(NamedTuple):
     binding: Ref
     role: Ref
     subjects: tuple[Subject, ...]
-    """Those of its subjects that stand for a crowd."""
+    """Those of its subjects that stand for a broad group."""
     risky: tuple[Permission, ...]
     """In order, and without the binding's namespace. Of a rule's names there is only the first."""
     accepted: bool
@@ -36,7 +36,7 @@ class OpenAccess(NamedTuple):
 def open_access(policy: Policy) -> list[OpenAccess]:
     """In order of their bindings. No default of any recorded version is among them, unless someone has extended it.
 
-    Give it `Judge.policy`: until RBAC is loaded, the stored policy lacks roles such as cluster-admin.
+    Give it `Authorizer.policy`: until RBAC is loaded, the stored policy lacks roles such as cluster-admin.
     """
     found = []
     risks: dict[tuple[Ref, str], tuple[Permission, ...]] = {}
@@ -44,13 +44,13 @@ def open_access(policy: Policy) -> list[OpenAccess]:
         # A RoleBinding from a manifest may name no namespace yet, and then grants nothing.
         if ref.kind not in BINDING_KINDS or (ref.kind == "RoleBinding" and not ref.namespace):
             continue
-        if crowds := tuple(dict.fromkeys(s for s in subjects_of(obj) if _is_wide(s) or s.is_default_account)):
+        if broad_groups := tuple(dict.fromkeys(s for s in subjects_of(obj) if _is_wide(s) or s.is_default_account)):
             key = role, _ = role_of(obj), ref.namespace
             if key not in risks:
                 risks[key] = _risky(policy.rules(role), ref.namespace)
             if risks[key]:
                 reason = str(annotations_of(obj).get(ACCEPTED) or "").strip().lower()
-                found.append(OpenAccess(ref, role, crowds, risks[key], reason not in _NOT_A_REASON))
+                found.append(OpenAccess(ref, role, broad_groups, risks[key], reason not in _NOT_A_REASON))
     return sorted(found)
 
 

@@ -54,7 +54,7 @@ class Entry(_Part):
     response_status: Status | None = None
     annotations: Annotations | None = None
     created: str = field(default="", name="rbac-repair/created")
-    """The name of the role or binding that a create made. `mend` takes it from objectRef."""
+    """The name of the role or binding that a create made. `complete_url` takes it from objectRef."""
 
 
 class Target(_Part):
@@ -84,7 +84,7 @@ class FullEntry(Entry):
         renews = self.verb == "update" and self.user.username == "system:apiserver" and OWN_LEASE in self.uri
         return self.uri.partition("?")[0].rpartition("/")[2] if renews else ""
 
-    def mend(self) -> bool:
+    def complete_url(self) -> bool:
         """Make the URL from objectRef if it lacks what that holds. Returns whether it did."""
         target, self.object_ref = self.object_ref, None
         if not target or not target.resource:

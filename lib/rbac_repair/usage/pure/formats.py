@@ -82,7 +82,7 @@ def _entry(native: Obj) -> FullEntry | None:
         msgspec.json.encode(entry)
     except BAD_JSON:
         return None
-    entry.mend()
+    entry.complete_url()
     return entry
 
 

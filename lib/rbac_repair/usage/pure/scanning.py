@@ -60,7 +60,7 @@ def scan_lines(chunks: Iterable[bytes], tally: Tally) -> None:
         if is_quick:
             block = _filtered(block, tally.selection)
         try:
-            if is_quick and not (tally.mended or tally.selection.role_names):
+            if is_quick and not (tally.completed_urls or tally.selection.role_names):
                 tally.add(_ENTRY.decode_lines(block))
             else:
                 _add_full(_FULL_ENTRY.decode_lines(block), tally, timed=is_quick)
@@ -71,7 +71,7 @@ def scan_lines(chunks: Iterable[bytes], tally: Tally) -> None:
 
 def _add_full(entries: list[FullEntry], tally: Tally, *, timed: bool = False) -> None:
     for entry in entries:
-        tally.mended |= entry.mend()
+        tally.completed_urls |= entry.complete_url()
         if timed:
             entry.stage_timestamp = None
     tally.note_times(entries)

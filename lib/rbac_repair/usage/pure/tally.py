@@ -62,7 +62,7 @@ class Tally:
         """How many events were parsed, kept or not."""
         self.skipped = 0
         """Lines and records that are cut off, corrupt or something else."""
-        self.mended = False
+        self.completed_urls = False
         """Whether some event's URL had to be made from its objectRef."""
         self.damaged = 0
         """Those of the skipped lines that were audit events."""

@@ -14,7 +14,7 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, sentences
 from rbac_repair.proposals.least_roles import propose
 from rbac_repair.rbac.evaluation.widening import widen
-from rbac_repair.rbac.lint.policy_index import MOST, Neighbours
+from rbac_repair.rbac.lint.policy_index import MOST, PolicyIndex
 from rbac_repair.rbac.near_misses.edits import Edit, Extension, NearMiss, diff_of, gain_of, merged, owner_of
 from rbac_repair.rbac.risks.table import risk_of
 
@@ -22,10 +22,10 @@ _MOST_NAMED = 5
 _PRINTED = suggest("For the corrected object, see {}.", output="yaml")
 
 
-class Mending:
+class Corrections:
     """Collects the edits for many refusals. Each has been confined to its caller and its namespace."""
 
-    def __init__(self, index: Callable[[], Neighbours], *, allow_risky: bool, exact: bool) -> None:
+    def __init__(self, index: Callable[[], PolicyIndex], *, allow_risky: bool, exact: bool) -> None:
         self._read_index, self._allow_risky, self._exact = index, allow_risky, exact
         self._edits: list[Edit] = []
         self._claims: dict[Ref, object] = {}
@@ -40,7 +40,7 @@ class Mending:
         """What was left out, and what is risky."""
         return list(self._findings.values())
 
-    def mended(self, finding: Finding, miss: NearMiss, needs: list[Need]) -> Finding | None:
+    def corrected(self, finding: Finding, miss: NearMiss, needs: list[Need]) -> Finding | None:
         """The finding with the edit, what else that grants and who owns the object. None if it is not proposed."""
         remedy, caller = miss.remedy, needs[0].subject
         edit = self._extended(remedy, needs) if isinstance(remedy, Extension) else remedy

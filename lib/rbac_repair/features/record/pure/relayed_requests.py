@@ -27,7 +27,7 @@ MOST_PERMISSIONS = 20_000
 _EVERYONE = Subject("Group", AUTHENTICATED)
 
 
-class Traffic:
+class RelayedRequests:
     def __init__(self) -> None:
         self.calls: Counter[Subject] = Counter()
         self.losses = Losses()

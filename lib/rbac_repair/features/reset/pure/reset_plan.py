@@ -17,7 +17,11 @@ from rbac_repair.features.reset.pure.kubelets import (
     sparing_kubelets,
     unproven_nodes,
 )
-from rbac_repair.features.reset.pure.temporary_bindings import bridged, bridges, plan_bridge_removal
+from rbac_repair.features.reset.pure.temporary_bindings import (
+    plan_temporary_removal,
+    temporary_bindings,
+    with_temporary_bindings,
+)
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text
 from rbac_repair.model.mode import ObservedMode
@@ -67,9 +71,9 @@ class Reset:
     @property
     def after_leases(self) -> tuple[Step, ...]:
         # Restoring and pruning can clear the way for a binding that the first repair had to refuse.
-        return (self.restore, self.cut_back, self.repair, self.remove_bridges)
+        return (self.restore, self.cut_back, self.repair, self.remove_temporary_bindings)
 
-    def rehearse(self, policy: Policy) -> Plan:
+    def plan_all(self, policy: Policy) -> Plan:
         """The whole reset, supposing that every node goes on working."""
         writes: list[Write] = []
         findings: list[Finding] = []
@@ -81,12 +85,14 @@ class Reset:
         return Plan(tuple(writes), tuple(findings))
 
     def repair(self, policy: Policy) -> Plan:
-        """What `repair` does, and also for needs that only an object about to be mended meets today."""
-        passing = [Ref.of(bridge) for bridge in bridges(policy)]
+        """What `repair` does, and also for needs that only an object about to be restored meets today."""
+        passing = [Ref.of(temporary) for temporary in temporary_bindings(policy)]
         now = effective_policy(policy, self.mode, lambda: self.defaults)
         later = simulate(now.without(passing), [*plan_unbinding(now), *self._restoration(now).writes])
         gaps = [*gaps_in(now, self.needs), *gaps_in(later, self.needs)]
-        return Plan(tuple(bridged(policy, plan_repair(policy.without(passing), gaps, self.defaults).writes)))
+        return Plan(
+            tuple(with_temporary_bindings(policy, plan_repair(policy.without(passing), gaps, self.defaults).writes))
+        )
 
     def mark(self, policy: Policy) -> Plan:
         return Plan(plan_marking(policy, self.installations))
@@ -113,12 +119,12 @@ class Reset:
     def restore(self, policy: Policy) -> Plan:
         plan = self._restoration(policy)
         safe = self._without_losses(policy, plan.writes)
-        return Plan(tuple(bridged(policy, safe.writes)), plan.findings + safe.findings)
+        return Plan(tuple(with_temporary_bindings(policy, safe.writes)), plan.findings + safe.findings)
 
     def cut_back(self, policy: Policy) -> Plan:
         if not self.prune:
             return Plan()
-        passing = set(map(Ref.of, bridges(policy)))
+        passing = set(map(Ref.of, temporary_bindings(policy)))
         writes = [write for write in plan_prune(policy, self.installations, self.defined) if write.ref not in passing]
         unexplained = self.running - {need.subject for need in self.needs}
         if writes and (self.overlooked or any(unexplained & set(subjects_of(w.before or {})) for w in writes)):
@@ -132,8 +138,8 @@ class Reset:
         safe = self._without_losses(policy, writes)
         return Plan(safe.writes, (*safe.findings, *unpruned_findings(policy, self.defined, self.running)))
 
-    def remove_bridges(self, policy: Policy) -> Plan:
-        return Plan(plan_bridge_removal(policy))
+    def remove_temporary_bindings(self, policy: Policy) -> Plan:
+        return Plan(plan_temporary_removal(policy))
 
     def _restoration(self, policy: Policy) -> Plan:
         """Until the server loads RBAC, missing defaults are normal."""

@@ -15,7 +15,7 @@ _READS = frozenset({"get", "list", "watch"})
 NEVER_LOGGED = "no audit log shows such checks"
 
 
-class Sight:
+class LogVisibility:
     def __init__(self, events: Iterable[AuditEvent], policy: AuditPolicy | None) -> None:
         self._policy, self.knows_policy = policy, policy is not None
         self._groups: dict[Subject, set[str]] = defaultdict(set)

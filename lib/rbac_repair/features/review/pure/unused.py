@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rbac_repair.features.review.pure.binding_use import usage
-from rbac_repair.features.review.pure.log_visibility import NEVER_LOGGED, Sight
+from rbac_repair.features.review.pure.log_visibility import NEVER_LOGGED, LogVisibility
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.objects import Ref, dig
@@ -35,7 +35,7 @@ def unused_findings(
     audit_policy: AuditPolicy | None,
 ) -> Iterator[Finding]:
     """For every binding but the intact defaults."""
-    through, sight = usage(policy, events), Sight(events, audit_policy)
+    through, visibility = usage(policy, events), LogVisibility(events, audit_policy)
     entries: dict[Ref, list[Grant]] = defaultdict(list)
     for grant in policy.grants():
         if not is_intact_default(grant, policy, defaults):
@@ -47,16 +47,16 @@ def unused_findings(
             # As in cluster-admin, which nobody is given for the sake of its paths.
             given = {each for each in given if not each.path}
         period = _period(span, dig(policy.objects[binding], "metadata", "creationTimestamp"))
-        yield from _of_binding(grants, given, used, sight, period)
+        yield from _of_binding(grants, given, used, visibility, period)
 
 
 def _of_binding(
-    grants: list[Grant], given: set[Permission], used: set[Permission], sight: Sight, period: str
+    grants: list[Grant], given: set[Permission], used: set[Permission], visibility: LogVisibility, period: str
 ) -> Iterator[Finding]:
     unseen = _unseen(given, used)
     by_reason: dict[str, list[Permission]] = defaultdict(list)
     for each in sorted(unseen | {each for each in given if "*" in each[:3]}, key=lambda it: (not risk_of(it), it)):
-        by_reason[next(filter(None, (sight.why_hidden(grant.subject, each) for grant in grants)), "")].append(each)
+        by_reason[next(filter(None, (visibility.why_hidden(grant.subject, each) for grant in grants)), "")].append(each)
     shown = by_reason.pop("", [])
     unused, wildcards = [each for each in shown if each in unseen], [each for each in shown if each not in unseen]
     binding, details = grants[0].binding, _details(grants, used)
@@ -72,7 +72,7 @@ def _of_binding(
         unknown = [each for permissions in by_reason.values() for each in permissions]
         why = "; ".join(by_reason)
         message = f"The log cannot show whether {binding} is needed for {first_few(unknown)}: {why}.{idle}"
-        fix = "" if sight.knows_policy or by_reason.keys() == {NEVER_LOGGED} else _GIVE_THE_POLICY
+        fix = "" if visibility.knows_policy or by_reason.keys() == {NEVER_LOGGED} else _GIVE_THE_POLICY
         more = {"unknown": _texts(unknown), "reasons": list(by_reason)}
         cause = Cause("The log leaves out, or may leave out, requests that these allow", item=str(binding))
         yield Finding(Codes.USE_UNKNOWN, "info", message, fix, details=details | more, cause=cause)
