@@ -69,9 +69,7 @@ def server(plane, answer):
 
 
 def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web):
-    with recording(
-        web, "--file-requests", "--despite", "not-replaced,incomplete,missing-permission,skipped"
-    ) as process:
+    with recording(web, "--file-requests", "--despite", "not-replaced,incomplete,skipped") as process:
         assert all(each["KUBERNETES_SERVICE_HOST"] == "127.0.0.1" for each in deploy(web))
         own = {**MAIN, "env": [{"name": "KUBERNETES_SERVICE_HOST", "value": "own.invalid"}]}
         assert environment(start(web, "collides", own)) == {"KUBERNETES_SERVICE_HOST": "own.invalid"}
@@ -121,7 +119,7 @@ def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web
     assert sorted(each["details"]["pods"] for each in left_alone) == [["collides"], ["opts-out"], ["tokenless"]]
     assert same_account["message"].endswith("Pod web/collides, Pod web/opts-out.")
     stops = {each["code"] for each in report["findings"] if each["stop"]}
-    assert stops == {"not-replaced", "incomplete", "missing-permission", "skipped"}
+    assert stops == {"not-replaced", "incomplete", "skipped"}
     assert by_code["not-replaced"][0]["details"]["pods"] == ["bare"]
     assert [row["subject"] for row in pending(web)] == [APP]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from enum import Enum
 
 from rbac_repair.model.codes import Codes
@@ -35,3 +36,11 @@ class Losses(Counter[Loss]):
             why, fix = loss.value
             message = f"The roles lack {plural(count, 'call')}, or what would have followed: {why}."
             yield stop(Codes.INCOMPLETE, message, fix, evidence="confirmed", details={"calls": count})
+
+
+def with_refusals_expected(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """A run that files requests is made to find refusals, so they are its result and no fault of it."""
+    return tuple(
+        replace(each, severity="warning", stop=False) if each.code == Codes.MISSING_PERMISSION else each
+        for each in findings
+    )

@@ -23,7 +23,7 @@ from rbac_repair.model.subject import AUTHENTICATED, Identity, Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.rbac.proposal import least_roles, risk_findings, role_name
 from rbac_repair.rbac.widening import widen, widening_findings
-from rbac_repair.recorder.losses import Losses
+from rbac_repair.recorder.losses import Losses, with_refusals_expected
 from rbac_repair.recorder.needs import Recording
 from rbac_repair.recorder.private_kubeconfig import environment_with
 from rbac_repair.recorder.proxy import recording_proxy
@@ -70,7 +70,8 @@ def record(
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
     report, permissions = _report(recording, used, named, caller, exact)
-    report = replace(report, findings=gate.judge((*losses.findings(), *report.findings)))
+    findings = (*losses.findings(), *report.findings)
+    report = replace(report, findings=gate.judge(with_refusals_expected(findings) if file_requests else findings))
     if file_requests and named:
         groups = caller.groups if caller and caller.user == named.user else ()
         asks = (Ask(Need(named, each, "needed by a recorded command"), groups) for each in permissions)

@@ -33,6 +33,7 @@ from rbac_repair.recorder.admission import Webhook
 from rbac_repair.recorder.hazards import hazards
 from rbac_repair.recorder.injection import OPT_OUT, ROOT_CA
 from rbac_repair.recorder.leftovers import READY_SECONDS, Clearing, clear, clearing_findings, planned_clearing, state_of
+from rbac_repair.recorder.losses import with_refusals_expected
 from rbac_repair.recorder.relay import Relay, bare_transport
 from rbac_repair.recorder.session import NAME_LABEL, PURPOSE, Session, Terms, objects_of, sessions_in, terms_of
 from rbac_repair.recorder.throwaway_tls import throwaway_tls
@@ -95,6 +96,7 @@ def record_pods(
         injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
         report = relay.traffic.report(defaults, injected, allow_risky=allow_risky, exact=exact)
         findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.traffic.calls))
+        findings = with_refusals_expected(findings) if file_requests else findings
         report = replace(report, findings=findings, changes=writer.changes)
         return report.followed_by(_file(cluster, relay.traffic, exact)) if file_requests else report
 
