@@ -202,6 +202,7 @@ audit:
       type: [boolean, string]
       default: false
       description: Cover everything that the user did, denied or not.
+    despite: *despite
     allow-risky: *allow-risky
     exact: *exact
     verbose: *verbose

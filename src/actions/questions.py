@@ -68,6 +68,7 @@ class WhoCan(Action):
 class Audit(Action):
     user: str = ""
     all: bool = False
+    despite: str | None = None
     allow_risky: bool = False
     exact: bool = False
 

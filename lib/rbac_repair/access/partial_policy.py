@@ -32,10 +32,9 @@ def unresolved(authorizer: Authorizer, asker: Request | None = None) -> Iterator
 
     Raises InputError where the files give no answer at all.
     """
-    unclear = unclear_input(authorizer.source)
-    if unclear and asker:
-        raise InputError(joined(unclear[0].message, unclear[0].advice))
-    yield from unclear
+    if asker:
+        require_understood(authorizer.source)
+    yield from (unclear := unclear_input(authorizer.source))
     if not is_plain(authorizer):
         return
     if not (unclear or has_bindings(authorizer)):
@@ -47,6 +46,12 @@ def unresolved(authorizer: Authorizer, asker: Request | None = None) -> Iterator
 def unclear_input(source: Source) -> list[Finding]:
     """What was not understood in the files that stand in for the cluster."""
     return [each.as_stop() for each in source.warnings if each.code == Codes.NOT_UNDERSTOOD]
+
+
+def require_understood(source: Source | None) -> None:
+    """For a job whose one answer could be false without the files that were not understood."""
+    if source and (unclear := unclear_input(source)):
+        raise InputError(joined(unclear[0].message, unclear[0].advice))
 
 
 def is_plain(authorizer: Authorizer) -> bool:

@@ -8,7 +8,7 @@ import click
 import rbac_repair
 from rbac_repair.cli.console import finish, progress
 from rbac_repair.cli.filing import file_requests_option, filed, require_cluster
-from rbac_repair.cli.options import allow_risky_option, exact_option, output_option
+from rbac_repair.cli.options import allow_risky_option, despite_option, exact_option, given, output_option
 from rbac_repair.cli.source import open_source, source_options
 
 
@@ -19,6 +19,7 @@ from rbac_repair.cli.source import open_source, source_options
 @click.option("--offline", is_flag=True, help="Do not check whether the requests are still denied.")
 @allow_risky_option
 @exact_option
+@despite_option
 @file_requests_option
 @source_options
 @output_option()
@@ -41,7 +42,7 @@ def command(
     require_cluster(file_requests, offline=offline, policy=policy, all=options["all_requests"])
     alone = (options["all_requests"] or offline) and policy is None
     with nullcontext() if alone else open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
-        report = rbac_repair.audit(cluster=source, workers=usable_cores(), progress=step, **options)
+        report = rbac_repair.audit(cluster=source, workers=usable_cores(), progress=step, **given(options))
         if file_requests:
             from rbac_repair.changes.requests.filing import asks_in
 

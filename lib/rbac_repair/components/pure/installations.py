@@ -1,4 +1,4 @@
-"""From recognised programs to installations: one for each component and identity, with the needs of all its releases."""
+"""One installation for each component and identity, with the needs of all its releases."""
 
 from __future__ import annotations
 

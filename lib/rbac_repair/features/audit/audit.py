@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from rbac_repair.access.authorizer import Authorizer
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.namespaces import missing_namespaces
+from rbac_repair.access.partial_policy import require_understood
 from rbac_repair.access.server_flags import read_flags
 from rbac_repair.access.source import Source
+from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.files.disk import PathLike
 from rbac_repair.model.codes import Code, Codes
 from rbac_repair.model.command import Text, joined, run, suggest
@@ -77,6 +80,7 @@ def audit(
     all_requests: bool = False,
     allow_risky: bool = False,
     exact: bool = False,
+    despite: Despite = (),
     flags_file: PathLike | None = None,
     workers: int = 1,
     progress: Progress = no_progress,
@@ -86,6 +90,8 @@ def audit(
     With `all_requests` the roles cover everything that `users` did, whatever allows it today. More than one of
     `workers` lets it fork this process for a large file. Without `logs` it reads the log that `flags_file` names.
     """
+    require_understood(cluster)
+    gate = Gate(despite)
     subjects = tuple(map(Subject.parse, [users] if isinstance(users, str) else users))
     if all_requests and not subjects:
         raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
@@ -110,6 +116,10 @@ def audit(
     else:
         progress("Checking the denials against today's policy")
         report = _report(log, recheck(found, authorizer), selection, propose, authorizer.caveats, authorizer)
+    # Roles for a part of a client's work would break it, and finding no denial in a part of a log shows nothing.
+    if all_requests or not found.wanted:
+        stops = (each.as_stop() if each.code == Codes.INCOMPLETE else each for each in report.findings)
+        report = replace(report, findings=gate.decide(stops))
     scope = f"This covers only the log of this machine's API server, {own}. Any other has its own." if own else ""
     return report.followed_by(Report(summary=scope))
 

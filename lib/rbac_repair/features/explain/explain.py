@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.partial_policy import require_understood
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import command_last, suggest
 from rbac_repair.model.objects import Obj
@@ -49,6 +50,7 @@ def explain(
 def explain_tally(
     tally: Tally, source: Source | None, *, allow_risky: bool = False, exact: bool = False, **options: Unpack[Options]
 ) -> Report:
+    require_understood(source)
     settings = Settings.parse(**options)
     explained, corrected, notes = _explained(tally, source, settings, allow_risky=allow_risky, exact=exact)
     needs = (need for each in explained if not each.settled for need in each.needs)

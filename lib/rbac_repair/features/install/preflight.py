@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.partial_policy import require_understood
 from rbac_repair.access.source import Source
 from rbac_repair.files.loading import Manifests
 from rbac_repair.manifests.missing import Missing, find_missing
@@ -35,6 +36,7 @@ def preflight(
 
     A caller needs no permission to check itself. Nothing is written.
     """
+    require_understood(cluster)
     missing = find_missing(
         cluster, manifests, subject=subject, groups=groups, namespace=namespace, apply=apply, lifecycle=lifecycle
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from rbac_repair.access.cluster_name import names_its_cluster
+from rbac_repair.access.partial_policy import require_understood
 from rbac_repair.access.server_flags import read_flags
 from rbac_repair.access.source import Source
 from rbac_repair.changes.gate import Despite, Gate
@@ -98,6 +99,7 @@ def check(
     if cluster is None:
         raise InputError("Give a cluster, a snapshot or files to check.")
     validate_mode(mode)
+    require_understood(cluster)
     settings, flags = Settings.parse(**options), read_flags(flags_file)
     observation = observe(cluster, settings, flags)
     wanted = resolve_mode(mode, observation.mode)
@@ -143,8 +145,10 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         gone_namespaces=decisions.gone_namespaces,
     )
     gone = checked_logs.of_gone_pods + sum(verdicts.counts[request] for request in verdicts.of_gone_pods)
+    # Before the switch, what the logs lack is among the reasons for the answer.
+    decisive = mode.switched and bool(logs.given)
     notes = (
-        *checked_logs.log.findings,
+        *(each.as_stop() if decisive and each.code == Codes.INCOMPLETE else each for each in checked_logs.log.findings),
         *_of_gone_pods(gone),
         *_limits(observation, wanted),
         *_tenants_workloads(observation, checked_logs),

@@ -51,8 +51,8 @@ class CheckedLogs:
 class SharedLogs:
     """How callers on several control-plane machines, such as a charm's units, pool their API servers' logs.
 
-    `check` reads the new part of the log that its `flags_file` names, counts the others' summaries too, and sets `memory`,
-    `summary` and `digest` for the caller to keep and to pass on.
+    `check` reads the new part of the log that its `flags_file` names, counts the others' summaries too, and sets
+    `memory`, `summary` and `digest` for the caller to keep and to pass on.
     """
 
     name: str

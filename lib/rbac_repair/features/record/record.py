@@ -14,7 +14,7 @@ from rbac_repair.changes.requests.filing import file_asks
 from rbac_repair.changes.requests.pure.record import Ask, is_grantable
 from rbac_repair.features.record.private_kubeconfig import environment_with
 from rbac_repair.features.record.proxy import recording_proxy
-from rbac_repair.features.record.pure.losses import Losses
+from rbac_repair.features.record.pure.losses import Losses, with_refusals_expected
 from rbac_repair.features.record.pure.needs import Recording
 from rbac_repair.files.child import Child
 from rbac_repair.kube.probes import server_version
@@ -70,7 +70,8 @@ def record(
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
     report, permissions = _report(recording, used, named, caller, exact)
-    report = replace(report, findings=gate.decide((*losses.findings(), *report.findings)))
+    findings = (*losses.findings(), *report.findings)
+    report = replace(report, findings=gate.decide(with_refusals_expected(findings) if file_requests else findings))
     if file_requests and named:
         groups = caller.groups if caller and caller.user == named.user else ()
         asks = (Ask(Need(named, each, "needed by a recorded command"), groups) for each in permissions)

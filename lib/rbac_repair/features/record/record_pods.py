@@ -37,6 +37,7 @@ from rbac_repair.changes.writer import Writer
 from rbac_repair.features.record.address import listen_on, parse_address
 from rbac_repair.features.record.hazards import hazards
 from rbac_repair.features.record.pure.admission import Webhook
+from rbac_repair.features.record.pure.losses import with_refusals_expected
 from rbac_repair.features.record.pure.relayed_requests import RelayedRequests
 from rbac_repair.features.record.relay import Relay, bare_transport
 from rbac_repair.features.record.throwaway_tls import throwaway_tls
@@ -114,6 +115,7 @@ def record_pods(
         injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
         report = relay.relayed.report(defaults, injected, allow_risky=allow_risky, exact=exact)
         findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.relayed.calls))
+        findings = with_refusals_expected(findings) if file_requests else findings
         report = replace(report, findings=findings, changes=writer.changes)
         return report.followed_by(_file(cluster, relay.relayed, exact)) if file_requests else report
 

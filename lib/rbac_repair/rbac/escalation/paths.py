@@ -139,7 +139,7 @@ class _Search:
         for member in self._members(actor.subject):
             self._push(Actor(member), False, route)
         for opening in openings(actor.subject, self._inventory):
-            # A target for all namespaces is tried again for each, since the workload that a technique changes is in one.
+            # A target for all namespaces is tried for each, since the workload that a technique changes is in one.
             again = opening.target.kind in ("account", "missing")
             techniques = self._reach.techniques_to(opening.target)
             if opening.target not in self._opened or self._opened[opening.target] > bool(opening.assumes):

@@ -62,7 +62,7 @@ class Opening(NamedTuple):
 
 
 def techniques_in(held: Holdings, namespace: str) -> Iterator[Technique]:
-    """Towards the service accounts of the namespace, or of all. A technique with a need that is not met is of no use."""
+    """Towards the service accounts of the namespace, or of all. A technique is of use only if its needs are met."""
     for name in held.names("impersonate serviceaccounts"):
         ways = held.ways("impersonate serviceaccounts", name)
         yield Technique("impersonate", "impersonate {who}", Target("name", namespace, name), (ways,))

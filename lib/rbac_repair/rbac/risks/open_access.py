@@ -1,4 +1,4 @@
-"""Bindings that give risky permissions to a broad group: everyone, all service accounts, all nodes or a default account."""
+"""Bindings that give risky permissions to everyone, all service accounts, all nodes or a default account."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ _PREFIX = f"{PREFIX}bridge:"
 
 
 def with_temporary_bindings(policy: Policy, writes: Iterable[Write]) -> Iterator[Write]:
-    """The writes, with a temporary binding before each replacement whose subjects would be left with nothing in between."""
+    """The writes, with a temporary binding before each replacement that would leave its subjects with nothing."""
     for write in writes:
         before, after = write
         if before and after and write.action == "replace" and set(subjects_of(before)) & set(subjects_of(after)):
