@@ -44,6 +44,7 @@ def test_check_fits_one_screen_when_calico_and_coredns_have_no_roles(plane):
         plane.apply(workload)
     text = command("check", env={**os.environ, "KUBECONFIG": str(plane.kubeconfig)}).stdout
     assert sum(len(textwrap.wrap(line, 100)) or 1 for line in text.splitlines()) <= 21
+    text = text.replace(f"127.0.0.1:{plane.port}", "10.0.0.1:6443")
     assert f"$ rbac-repair check\n{text}```" in (Path(__file__).parents[2] / "README.md").read_text()
     report = run(check, plane)
     gaps = [each for each in report.findings if each.details.get("component") == "calico"]

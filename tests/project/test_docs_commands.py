@@ -1,12 +1,12 @@
-"""The commands and programs in the docs, run as they stand against a real API server."""
+"""The manual's commands and programs, run in their order against a real API server. Juju is a stand-in."""
 
 import gzip
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -14,90 +14,172 @@ import yaml
 
 import lab
 import rbac_repair
-from narrow_scenes import day_log, wide_binding
-from scenes import command, dead_webhook, group_workaround, install_kube_system, run
+from access_scenes import namespace
+from audit_samples import backfill
+from manual import PAGES, ROOT, blocks, commands, programs
+from narrow_scenes import wide_binding
+from scenes import COREDNS, dead_webhook, group_workaround, install_kube_system, run
 from timer_scenes import run_timer
 
-ROOT = Path(__file__).parents[2]
-# Juju's need a controller. The rest install the project or run these tests, which CI and test_shipping.py do.
-NOT_RUN = ("juju ", "make ", "pip ")
-REPORTING = re.compile(r"rbac-repair (check|audit|explain|preflight|can-i|undo --dry-run)")
-REFUSAL = 'pods is forbidden: User "{}" cannot list resource "pods" in API group "" in the namespace "web"\n'
+# These install, pack or deploy the project. test_docs_match_the_code.py checks the names in them.
+NOT_RUN = ("make ", "pip ", "charmcraft ", "juju deploy ", "juju integrate ")
+WITH_EXAMPLES = {page.name: page for page in PAGES if commands(page) or programs(page)}
+BEFORE_THE_SWITCH = ("tutorial.md", "juju.md")
+RUNNER = "system:serviceaccount:ci:runner"
+REFUSAL = 'pods is forbidden: User "ann" cannot list resource "pods" in API group "" in the namespace "web"\n'
 MANIFEST = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings, namespace: web}\n"
+# `requests` lists them in this order, and the tutorial denies the first.
+RETIRED, *CLIENTS = [
+    (RUNNER, "/api/v1/namespaces/web/pods"),
+    ("system:serviceaccount:ci:vault", "/api/v1/namespaces/ci/secrets/token"),
+    ("ann", "/api/v1/namespaces/web/services"),
+]
 
 
-def blocks(page, language):
-    found = re.findall(rf"^( *)```{language}\n(.*?)^\1```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [textwrap.dedent(text) for _, text in found]
+class Reader:
+    """Types a page's lines, in a folder that holds the files that they name."""
+
+    def __init__(self, plane, folder):
+        self.plane, self.folder, self.output, self._unit = plane, folder, "", None
+        helm = lab.programs.prefix("kubernetes-helm") / "bin"
+        path = os.pathsep.join(map(str, [Path(sys.executable).parent, plane.bin, helm, os.defpath]))
+        self._environment = {"PATH": path, "KUBECONFIG": plane.kubeconfig, "HOME": folder}
+        write_files(plane, folder)
+
+    @property
+    def unit(self):
+        self._unit = self._unit or lab.Unit(self.plane, control_plane=True)
+        return self._unit
+
+    def type(self, line):
+        """A line succeeds unless its comment says otherwise. IDs and digests come from the last output."""
+        typed, _, comment = line.partition("  # ")
+        typed = re.sub(r"\bID\b", lambda _: self._printed(r"\b(g?[0-9a-f]{8,})\b"), typed.strip())
+        typed = re.sub(r"\bDIGEST\b", lambda _: self._printed(r"digest[ =](\w+)"), typed)
+        if typed.startswith("juju run "):
+            outcome = self.unit.run(typed)
+            self.output = outcome.results["output"] + outcome.results["verdict"]
+            assert bool(outcome.failure) == comment.startswith("fails"), (line, self.output)
+        elif typed.startswith("juju config "):
+            self._configure(*shlex.split(typed)[2:])
+        else:
+            self.execute("bash", "-o", "pipefail", "-c", typed, exits=int(comment.startswith("exits 1")))
+        self.plane.settle()
+
+    def execute(self, *command, exits=0):
+        options = {"capture_output": True, "text": True, "input": "", "timeout": 200}
+        done = subprocess.run(command, cwd=self.folder, env=self._environment, check=False, **options)
+        self.output = done.stdout
+        assert done.returncode == exits, f"{command[-1]}\n{done.stdout}{done.stderr}"
+        assert "Traceback" not in done.stderr
+
+    def _printed(self, pattern):
+        return re.search(pattern, self.output)[1]
+
+    def _configure(self, application, setting):
+        option, _, value = setting.partition("=")
+        if application == "kubernetes-control-plane":
+            assert self.unit.app_status.message.startswith("Roles staged")
+            self.plane.restart(value)
+        else:
+            text = (self.folder / value[1:]).read_text() if value.startswith("@") else value
+            assert option not in self.unit.configure(**{option: text}).message.partition(" Run: ")[0], "it was refused"
 
 
-def commands(page):
-    return [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(NOT_RUN)]
-
-
-def programs(page):
-    return [block for block in blocks(page, "python") if block.startswith("import ")]
-
-
-PAGES = [page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]) if commands(page) or programs(page)]
-
-
-def furnish(plane, folder):
-    """The cluster and the files that the examples speak of."""
-    run_timer(plane)
-    install_kube_system(plane)
-    plane.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web"}})
-    plane.api_for("system:serviceaccount:ci:runner").request("GET", "/api/v1/namespaces/web/pods")
-    lab.eventually(lambda: plane.events_since(0, "system:serviceaccount:ci:runner"))
+def write_files(plane, folder):
+    template, components = blocks(ROOT / "docs/components.md", "yaml")
     files = {
         "app.yaml": MANIFEST,
-        "addon.yaml": MANIFEST,
-        "audit.log": plane.audit_log.read_text(),
-        "audit-logs/audit.log": plane.audit_log.read_text(),
-        "audit-policy.yaml": "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n",
+        "audit-policy.yaml": blocks(ROOT / "docs/tutorial.md", "yaml")[0],
+        "calico.yaml": lab.node.KUBE_SYSTEM.read_text(),
         "chart/Chart.yaml": "apiVersion: v2\nname: web\nversion: 1.0.0\n",
         "chart/templates/settings.yaml": MANIFEST.replace("settings", '"{{ .Release.Name }}"'),
+        "ci.conf": plane.kubeconfig_for("ci").read_text(),
+        "components.yaml": components,
+        "operator": "#!/bin/sh\nkubectl get pods -n web\n",
+        "operator.log": REFUSAL,
         "overlays/prod/kustomization.yaml": "configMapGenerator: [{name: settings, literals: [a=1]}]\n",
-        "operator": "#!/bin/sh\nkubectl get pods -n web\nexit 0\n",
-        "operator.log": REFUSAL.format("ann"),
+        "templates/agent.yaml.j2": template,
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     (folder / "operator").chmod(0o755)
-    (folder / "operator.log.gz").write_bytes(gzip.compress(files["operator.log"].encode()))
-    shutil.copy(plane.kubeconfig_for("ci"), folder / "ci.conf")
+    (folder / "operator.log.gz").write_bytes(gzip.compress(REFUSAL.encode()))
+    (logs := folder / "audit-logs/server-1").mkdir(parents=True)
+    for log in backfill(plane):
+        shutil.copy(log, logs)
 
 
-def with_id(plane, line):
-    """The line with a real grant's or request's ID in it."""
-    if "revoke" in line:
-        return line.replace(" ID", f" {run(rbac_repair.list_grants, plane).rows[0]['id']}")
-    command("explain", "--file-requests", REFUSAL.format(line.split()[1]), kubeconfig=plane.kubeconfig)
-    return line.replace(" ID", f" {run(rbac_repair.list_requests, plane).rows[0]['id']}")
+def refused(plane, calls):
+    return [(who, path) for who, path in calls if plane.api_for(who).request("GET", path)[0] == 403]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(plane, tmp_path, page):
-    furnish(plane, tmp_path)
-    folders = [Path(sys.executable).parent, plane.bin, lab.programs.prefix("kubernetes-helm") / "bin", os.defpath]
-    environment = {"PATH": os.pathsep.join(map(str, folders)), "KUBECONFIG": plane.kubeconfig, "HOME": tmp_path}
-    options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True, "input": "", "timeout": 200}
-    for line in commands(page):
-        if line == "rbac-repair reset-roles --dry-run":
+def set_up_cluster(plane, page, calls):
+    """CoreDNS and Calico without roles, and whatever else the page starts from."""
+    install_kube_system(plane)
+    plane.apply(namespace("web"), namespace("ci"))
+    if page in ("monitoring.md", "reducing-access.md", "components.md"):
+        run(rbac_repair.repair, plane)
+    if page == "reducing-access.md":
+        plane.apply(wide_binding(name="permissive-binding"))
+    if page == "grants.md":
+        run_timer(plane)
+    refused(plane, calls)
+    lab.eventually(lambda: plane.events_since(0, calls[-1][0]))
+
+
+def read_through(reader, page):
+    """Yields each line before it is typed."""
+    for line in commands(WITH_EXAMPLES[page]):
+        if not line.startswith(NOT_RUN):
+            yield line
+            reader.type(line)
+    for program in programs(WITH_EXAMPLES[page]):
+        reader.execute(sys.executable, "-c", program)
+
+
+@pytest.fixture
+def unswitched(new_plane):
+    """A plane of its own, because the stand-in for yesterday's log stays beside its audit log."""
+    plane = new_plane(mode="AlwaysAllow")
+    plane.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}})
+    return plane
+
+
+def test_the_tutorial_reaches_go_although_a_client_read_a_secret(unswitched, tmp_path):
+    set_up_cluster(unswitched, "tutorial.md", [RETIRED, *CLIENTS])
+    reader = Reader(unswitched, tmp_path)
+    for line in read_through(reader, "tutorial.md"):
+        assert "--despite" not in line
+        if line.startswith("rbac-repair repair --kubelet"):
+            assert reader.output.startswith("Do not switch yet")
+        if line.startswith("rbac-repair repair --wait"):
+            assert reader.output.startswith("Go: ")
+            unswitched.restart("Node,RBAC")
+    assert refused(unswitched, [RETIRED, *CLIENTS, (COREDNS, "/api/v1/services")]) == [RETIRED]
+
+
+@pytest.mark.matrix
+def test_the_migration_with_the_charm_ends_ready(unswitched, tmp_path):
+    set_up_cluster(unswitched, "juju.md", CLIENTS)
+    reader = Reader(unswitched, tmp_path)
+    list(read_through(reader, "juju.md"))
+    assert refused(unswitched, CLIENTS) == []
+    assert reader.unit.app_status == ("active", "Ready")
+
+
+@pytest.mark.matrix_except(page=["README.md", "reference.md"])
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page not in BEFORE_THE_SWITCH])
+def test_the_examples_run_and_exit_as_they_say(plane, tmp_path, page):
+    set_up_cluster(plane, page, [(RUNNER, "/api/v1/namespaces/web/pods")])
+    reader = Reader(plane, tmp_path)
+    (plane.folder / "audit.log.1").unlink()
+    for line in read_through(reader, page):
+        if line.startswith("rbac-repair reset-roles --audit-log") and line.endswith("--dry-run"):
             group_workaround(plane)
-        if line.startswith("rbac-repair narrow") and line.endswith("--dry-run"):
-            plane.apply(wide_binding(name="permissive-binding"))
-            (tmp_path / "logs").mkdir()
-            day_log(tmp_path / "logs")
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", with_id(plane, line) if " ID" in line else line], **options
-        )
-        assert done.returncode in ((0, 1) if REPORTING.match(line) else (0,)), (line, done.stdout, done.stderr)
-        assert "Traceback" not in done.stderr, (line, done.stderr)
-    for program in programs(page):
-        done = subprocess.run([sys.executable, "-c", program], **options)
-        assert done.returncode == 0, done.stderr
+        if line.startswith("rbac-repair approve ID"):
+            reader.type("rbac-repair requests")
 
 
 def test_the_least_role_for_check_is_enough_and_each_permission_in_it_is_used(plane):
