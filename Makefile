@@ -44,7 +44,7 @@ format: .venv/.ready
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# These need a Juju controller: see docs/packing.md.
+# These need a Juju controller: see CONTRIBUTING.md.
 integration: .venv-integration/.ready
 	$(WITH_JUJU) tests/integration/test_with_juju.py --exitfirst $(ARGS)
 

@@ -182,7 +182,7 @@ def test_the_data_of_an_existing_secret_is_not_reported(plane):
 
 
 def test_the_documented_example_blocks_a_charm_until_the_fix_is_applied(plane):
-    manual = (Path(__file__).parents[2] / "docs/manifests.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/charms.md").read_text()
     example = {}
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], example)
     own = plane.kubeconfig_for(USER)

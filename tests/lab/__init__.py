@@ -1,4 +1,4 @@
-"""A real Kubernetes cluster on one machine. See docs/lab.md."""
+"""A real Kubernetes cluster on one machine. See CONTRIBUTING.md."""
 
 from lab import programs
 from lab.api import Api, ApiError

@@ -1,4 +1,7 @@
-"""The node's own network, mount, PID and cgroup namespaces, and the one way into their network."""
+"""The node's own network, mount, PID and cgroup namespaces, and the one way into their network.
+
+In them the root file system and the kernel's settings are read-only, so the node cannot change the machine.
+"""
 
 import asyncio
 import concurrent.futures

@@ -3,12 +3,14 @@
 import gzip
 import json
 import os
+import socket
 
 import pytest
 
 import rbac_repair
 from access_scenes import namespace
 from audit_samples import allowed, hours_ago, lines, ticks, write_log
+from lab.waiting import eventually
 from rbac_repair import SharedLogs, format_report, status_line
 from scenes import NAMESPACES, RBAC, codes, command, dead_webhook, edit, run
 
@@ -140,3 +142,26 @@ def test_a_rule_that_was_added_to_a_role_of_every_user_is_an_error_that_a_plain_
 
 def test_no_gauge_says_that_nobody_is_refused_unless_a_log_was_read(plane):
     assert "refused_identities" not in command("check", "-o", "prometheus", kubeconfig=plane.kubeconfig).stdout
+
+
+@pytest.mark.parametrize("resource", ["clusterroles", "rolebindings"])
+def test_a_webhook_whose_url_does_not_answer_holds_up_the_switch(permissive_plane, tmp_path, resource):
+    guard, log = dead_webhook(resource), write_log(tmp_path, ticks())
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        guard["webhooks"][0]["clientConfig"] = {"url": f"https://127.0.0.1:{closed.getsockname()[1]}/"}
+        permissive_plane.apply(guard)
+        eventually(lambda: "dead-webhook" in codes(run(rbac_repair.check, permissive_plane, audit_log=log)))
+        permissive_plane.api.delete(permissive_plane.api.path_of(guard))
+        guard["webhooks"][0]["failurePolicy"] = "Ignore"
+        permissive_plane.apply(guard)
+        assert switch(permissive_plane, audit_log=log) == "go"
+
+
+def test_a_go_names_a_cron_job_on_a_default_account_that_has_not_run(permissive_plane, tmp_path):
+    job = workload("CronJob")
+    del job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["serviceAccountName"]
+    permissive_plane.apply(namespace("shop"), job)
+    coverage = run(rbac_repair.check, permissive_plane, audit_log=write_log(tmp_path, ticks())).coverage
+    assert coverage.switch == "go"
+    assert any("shop/operator, which did not run" in each for each in coverage.not_covered)

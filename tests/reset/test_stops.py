@@ -3,6 +3,7 @@
 import shlex
 
 import rbac_repair
+from audit_samples import ticks, write_log
 from narrow_scenes import day_log
 from scenes import (
     COREDNS,
@@ -57,3 +58,18 @@ def test_uninstall_leaves_the_roles_that_components_need(plane):
     assert (done.returncode, plane.writes_since(mark), "--despite=would-break" in done.stdout) == (1, [], True)
     assert run(rbac_repair.uninstall, plane, despite="would-break").ok
     assert not plane.allowed(COREDNS, "watch", "services")
+
+
+def test_uninstall_keeps_the_only_copy_of_a_narrowed_binding(plane, tmp_path):
+    plane.apply(binding("jo", "cluster-admin", user("jo")))
+    assert run(rbac_repair.narrow, plane, "jo", audit_log=day_log(tmp_path)).ok
+    assert codes(run(rbac_repair.uninstall, plane)) == {"backup"}
+    assert run(rbac_repair.undo, plane).ok
+    assert run(rbac_repair.uninstall, plane).ok
+
+
+def test_a_reset_takes_nothing_away_on_an_old_log(plane, tmp_path):
+    group_workaround(plane)
+    old = write_log(tmp_path, ticks(9625, 9600))
+    assert (codes(run(rbac_repair.reset_roles, plane, audit_log=old)), reads_secrets(plane)) == ({"old-log"}, True)
+    assert run(rbac_repair.reset_roles, plane, audit_log=write_log(tmp_path, ticks(1, 0))).ok

@@ -7,9 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec
 
-from rbac_repair.access.live import Cluster
 from rbac_repair.model.report import Report
-from rbac_repair.rbac.snapshots.snapshot import Snapshot
 
 P = ParamSpec("P")
 
@@ -19,8 +17,9 @@ def names_its_cluster(job: Callable[P, Report]) -> Callable[P, Report]:
 
     @wraps(job)
     def named(*args: Any, **kwargs: Any) -> Report:
-        given = (*args, kwargs.get("cluster"), kwargs.get("source"))
-        name = next((each.name for each in given if isinstance(each, Cluster | Snapshot)), "")
+        given: tuple[Any, ...] = (*args, kwargs.get("cluster"), kwargs.get("source"))
+        # Told by what they can do, so that work on a snapshot does not import the HTTP client.
+        name = next((each.name for each in given if hasattr(each, "read_policy")), "")
         if confirm := kwargs.get("confirm"):
             kwargs["confirm"] = lambda plan: confirm(replace(plan, cluster=name))
         return replace(job(*args, **kwargs), cluster=name)

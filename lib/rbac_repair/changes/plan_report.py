@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from rbac_repair.model.codes import Codes
 from rbac_repair.model.objects import RBAC_KINDS
 from rbac_repair.model.plan import Plan, Write, net_writes
 from rbac_repair.model.report import Finding, Report
@@ -15,10 +14,6 @@ from rbac_repair.rbac.evaluation.policy import Policy
 
 Confirm = Callable[[Report], bool]
 """Is shown the plan, and says whether to go on."""
-
-DECLINED = Report(
-    findings=(Finding(Codes.DECLINED, "error", "The plan was declined."),), summary="Nothing was changed."
-)
 
 
 def report_of(

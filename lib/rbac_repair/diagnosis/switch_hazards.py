@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from rbac_repair.access.live import Cluster
 from rbac_repair.access.source import Source
 from rbac_repair.kube.reviews import who_am_i
-from rbac_repair.kube.webhooks import read_webhooks
+from rbac_repair.kube.webhooks import Webhook, read_webhooks
+from rbac_repair.kube.writes import server_dry_run
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.errors import ClusterError
-from rbac_repair.model.objects import RBAC_KINDS
+from rbac_repair.model.errors import ApiError, ClusterError
+from rbac_repair.model.objects import BINDING_KINDS, HOME, PREFIX, RBAC_KINDS
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import MASTERS, NODE_PREFIX, NODES, RBAC_GROUP
@@ -45,11 +47,27 @@ def dead_webhooks(cluster: Cluster) -> list[Finding]:
             details={"webhook": webhook.to_dict()},
         )
         for webhook in read_webhooks(cluster)
-        if webhook.dead
-        and any(
-            webhook.covers(verb, RBAC_GROUP, f"{kind.lower()}s") for verb in ("CREATE", "UPDATE") for kind in RBAC_KINDS
-        )
+        if (kinds := _rbac_kinds(webhook)) and (webhook.dead or _fails_dry_run(cluster, webhook, kinds[0]))
     ]
+
+
+def _rbac_kinds(webhook: Webhook) -> list[str]:
+    verbs = ("CREATE", "UPDATE")
+    return [kind for kind in RBAC_KINDS if any(webhook.covers(verb, RBAC_GROUP, f"{kind.lower()}s") for verb in verbs)]
+
+
+def _fails_dry_run(cluster: Cluster, webhook: Webhook, kind: str) -> bool:
+    """Endpoints do not show a dead URL or an expired certificate. Before the switch, every caller may try a write."""
+    if webhook.failure_policy != "Fail":
+        return False
+    place = {} if kind.startswith("Cluster") else {"namespace": HOME}
+    role = {"roleRef": {"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": "view"}} if kind in BINDING_KINDS else {}
+    probe = {"apiVersion": f"{RBAC_GROUP}/v1", "kind": kind, "metadata": {"name": f"{PREFIX}probe", **place}, **role}
+    try:
+        server_dry_run(cluster, probe)
+    except ApiError as error:
+        return bool(re.search(rf'failed calling (admission )?webhook "{re.escape(webhook.name)}"', str(error)))
+    return False
 
 
 def _lock_out(cluster: Cluster, after: Policy) -> list[Finding]:

@@ -99,6 +99,7 @@ class Credentials:
         return str(status.get("token", "")), msgspec.convert(expiry, Moment) if expiry else None
 
     def _ask_provider(self) -> str:
+        # The client takes longer to import than most commands take to run.
         from kubernetes.client import Configuration
         from kubernetes.config.kube_config import KubeConfigLoader
 

@@ -1,4 +1,4 @@
-"""The table of finding codes. docs/findings.md says what each means."""
+"""The table of finding codes. docs/reference.md says what each means."""
 
 from typing import Final, NewType
 

@@ -137,11 +137,18 @@ class Report:
     """Whether `changes` is only a plan."""
     summary: str = ""
     next_step: Text = ""
-    """What follows the summary, where no finding has the command."""
+    """The end of the summary, where no finding has the command, for a front to spell its own way."""
     cluster: str = ""
     """Which one the report is about: its context and its server, or those of a snapshot."""
     coverage: Coverage | None = None
     """What a check saw, and what it did not."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "summary", sentences(self._outcome, spelled(self.next_step)))
+
+    @property
+    def _outcome(self) -> str:
+        return self.summary.removesuffix(spelled(self.next_step)).rstrip()
 
     @property
     def ok(self) -> bool:
@@ -154,7 +161,7 @@ class Report:
             findings=self.findings + later.findings,
             changes=self.changes + later.changes,
             rows=self.rows + later.rows,
-            summary=sentences(self.summary, later.summary),
+            summary=sentences(self._outcome, later._outcome),
             next_step=joined(self.next_step, later.next_step),
         )
 
@@ -162,14 +169,14 @@ class Report:
         """The report with each suggested command as `spell` writes it, for a front other than the command line."""
         findings = tuple(replace(each, advice=spelled(each.advice, spell)) for each in self.findings)
         return replace(
-            self, findings=findings, summary=spelled(joined(self.summary, self.next_step), spell), next_step=""
+            self, findings=findings, summary=spelled(joined(self._outcome, self.next_step), spell), next_step=""
         )
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "version": 1,
             "ok": self.ok,
-            "summary": spelled(joined(self.summary, self.next_step)),
+            "summary": self.summary,
             "cluster": self.cluster,
             "mode": asdict(self.mode),
             "dry_run": self.dry_run,

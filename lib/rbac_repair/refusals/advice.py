@@ -20,15 +20,15 @@ NO_GRANT = "No grant will help."
 GRANT = "Grant it."
 
 
-def _admission(cause: str, fix: Text) -> Kind:
+def _admission(cause: str, fix: str) -> Kind:
     return Kind(Codes.ADMISSION, cause, f"{NO_GRANT} {fix}")
 
 
-def _network(cause: str, fix: Text) -> Kind:
+def _network(cause: str, fix: str) -> Kind:
     return Kind(Codes.NETWORK, f"{cause}; that is not a refusal by RBAC.", f"{NO_GRANT} {fix}")
 
 
-def _elsewhere(system: str, fix: Text) -> Kind:
+def _elsewhere(system: str, fix: str) -> Kind:
     return Kind(
         Codes.NOT_KUBERNETES_RBAC, f"The refusal comes from {system}, not from Kubernetes RBAC.", f"{NO_GRANT} {fix}"
     )

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from rbac_repair.rbac.messages.cleaning import packed
 from rbac_repair.refusals.reasons import refusal_of
 from rbac_repair.refusals.refusal import Refusal
-from rbac_repair.usage.pure.entry import Entry
-from rbac_repair.usage.pure.formats import MARKS, entries_in
-from rbac_repair.usage.pure.json_stream import Record, json_parts
+from rbac_repair.usage.pure.json_stream import MARKS, Record, json_parts
+
+# Most text holds no event, so the code that reads one is imported when it is needed.
+if TYPE_CHECKING:
+    from rbac_repair.usage.pure.entry import Entry
 
 _WITHOUT_MESSAGE = {"kubelet": "kubelet-403", "admission": "other-admission", "unclear": "bare-403"}
 
@@ -25,6 +28,8 @@ def split_events(pieces: Iterable[str]) -> Iterator[tuple[str, list[Refusal]]]:
 
 
 def _readings(record: Record) -> list[str | Refusal]:
+    from rbac_repair.usage.pure.formats import entries_in
+
     return [_reading(entry) for entry in entries_in(record.value) if entry] or [record.text]
 
 

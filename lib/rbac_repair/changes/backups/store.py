@@ -93,7 +93,9 @@ class BackupStore:
         secrets, anchors = stored_backups(self._cluster), stored_anchors(self._cluster)
         dropped = [each for each in secrets[:-KEPT] if not can_be_undone(each, anchors.get(Ref.of(each).name))]
         kept = {Ref.of(secret).name for secret in secrets if secret not in dropped}
-        older = (name for name in anchors if name not in kept and number_of(name) < number_of(self.ref.name))
+        # A later anchor may still be waiting for its Secret.
+        last = max([number_of(self.ref.name), *map(_number, dropped)])
+        older = (name for name in anchors if name not in kept and number_of(name) <= last)
         with suppress(ConflictError):
             for obj in (*dropped, *(anchors[name] for name in older)):
                 self._cluster.delete(obj)

@@ -243,7 +243,7 @@ def _with_grants_made(report: Report, writer: Writer) -> Report:
     bindings = (each.after for each in net_writes(writer.done) if each.after and each.ref.kind in BINDING_KINDS)
     if writer.dry_run or not (made := sorted(set(map(grant_id_of, bindings)))):
         return report
-    return replace(report, next_step=suggest("To end what was granted, run: {}", "revoke", ",".join(made)))
+    return report.followed_by(Report(next_step=suggest("To end what was granted, run: {}", "revoke", ",".join(made))))
 
 
 def _counted(listing: Listing) -> str:

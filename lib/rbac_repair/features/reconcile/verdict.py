@@ -14,6 +14,7 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, run, suggest
 from rbac_repair.model.component import NETWORK_PLUGINS
 from rbac_repair.model.coverage import Coverage, Switch
+from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.words import first_few, plural, sentences
 from rbac_repair.usage.pure.coverage import Gap
@@ -145,7 +146,7 @@ def _not_covered(report: Report, observation: Observation, checked_logs: Checked
     yield from checked_logs.caveats
     if checked_logs.log.spans:
         yield "clients that were idle, or that the audit policy leaves out"
-    yield from _unchecked_workloads(report, observation)
+    yield from _unchecked_workloads(report, observation, checked_logs)
     if observation.source.live is None:
         if not observation.mode.switched:
             yield "the caller's own access"
@@ -154,7 +155,7 @@ def _not_covered(report: Report, observation: Observation, checked_logs: Checked
         yield f"what {' or '.join(others)} decides"
 
 
-def _unchecked_workloads(report: Report, observation: Observation) -> Iterator[str]:
+def _unchecked_workloads(report: Report, observation: Observation, checked_logs: CheckedLogs) -> Iterator[str]:
     if not _has_network(observation):
         yield "no network plugin was recognised"
     if unjudged := [each.name for each in observation.survey.installations if not each.objects]:
@@ -163,6 +164,10 @@ def _unchecked_workloads(report: Report, observation: Observation) -> Iterator[s
         yield "components outside the trusted namespaces"
     if not observation.cron_jobs[1]:
         yield "CronJobs"
+    unbound = {ref for ref, account in observation.unbound_workloads if account.is_default_account}
+    jobs = (obj for obj in observation.cron_jobs[0] if Ref.of(obj) in unbound and checked_logs.log.spans)
+    if idle := [Ref.of(obj) for obj in jobs if not checked_logs.evidence.would_show(obj)]:
+        yield f"{first_few(idle)}, which did not run in the time of the audit log"
     if any(finding.code == Codes.UNKNOWN_KUBELET_CLIENT for finding in report.findings):
         yield "logs and exec"
     if unknown := sum(each.code == Codes.UNKNOWN_WORKLOAD and each.severity != "info" for each in report.findings):

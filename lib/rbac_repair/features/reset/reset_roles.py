@@ -54,6 +54,7 @@ from rbac_repair.rbac.evaluation.effects import effects, simulate
 from rbac_repair.rbac.evaluation.node_authorizer import NodeAuthorizer
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.usage.evidence import Evidence, Paths, read_log_if_any
+from rbac_repair.usage.pure.coverage import Gap
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.tally import Selection
 from rbac_repair.usage.reader import LogReader, UsageRecord
@@ -172,10 +173,14 @@ def _with_those_affected(
 
 def _side_effects(seen: Observation, result: Policy, evidence: Evidence) -> list[Finding]:
     changed, log = effects(seen.policy, result), evidence.log
-    unread = evidence.unread_parts() if log.events and any(effect.lost for effect in changed) else ()
+    gaps: list[Gap] = []
+    if log.events and any(effect.lost for effect in changed):
+        # The log only warns of losses here, so it may be short, and one server's. An old one tells nothing of today.
+        old = (gap for gap in evidence.missing_time(0) if gap.code == Codes.OLD_LOG and log.span)
+        gaps += [*evidence.unread_parts(), *old]
     return [
         *logged_losses(seen, result, log.events),
-        *(gap.as_stop() for gap in unread),
+        *(gap.as_stop() for gap in gaps),
         *risky_gains(seen, changed),
         *log.findings,
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -10,6 +11,9 @@ from typing import TYPE_CHECKING
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.live import Cluster
 from rbac_repair.access.server_flags import read_flags
+from rbac_repair.changes.backups.anchors import stored_anchors
+from rbac_repair.changes.backups.pure.record import read_backup
+from rbac_repair.changes.backups.store import can_be_undone, stored_backups
 from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.changes.grants.events import record_ends
 from rbac_repair.changes.grants.pure.record import read_grant
@@ -22,11 +26,12 @@ from rbac_repair.diagnosis.pure.losses import component_losses, removal_refusals
 from rbac_repair.files.disk import PathLike
 from rbac_repair.kube.reviews import who_am_i
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import AdmissionError, InputError
-from rbac_repair.model.objects import HOME, MANAGED_BY, Obj, is_ours
+from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, HOME, MANAGED_BY, Obj, Ref, is_ours, role_of
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write, in_safe_order
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Options, Settings
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
@@ -58,7 +63,7 @@ def uninstall(
     roles = in_safe_order(Write(obj, None) for obj in seen.policy.objects.values() if _is_ours(obj))
     listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
     writes = [*roles, *(Write(obj, None) for objects in listed for obj in objects if _is_ours(obj))]
-    findings = _consequences(cluster, seen, roles)
+    findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen.policy)]
     recordings = sessions_in(seen.policy.objects.values())
     findings += (finding for each in recordings for finding in clearing_findings(cluster, each))
     clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
@@ -101,6 +106,19 @@ def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]
     # Until RBAC is enforced nothing breaks, and check will not advise the switch.
     findings = [each.as_stop() for each in findings] if seen.mode.refuses else findings
     return findings + removal_refusals(before, writes, seen.mode, who_am_i(cluster))
+
+
+def _only_copies(cluster: Cluster, policy: Policy) -> Iterator[Finding]:
+    """What a run deleted can be had back only from its backup. Nobody should want a binding to system:node back."""
+    anchors = stored_anchors(cluster)
+    for secret in stored_backups(cluster):
+        name = Ref.of(secret).name
+        with suppress(InputError):
+            entries = read_backup(secret).entries if can_be_undone(secret, anchors.get(name)) else ()
+            gone = [each.before for each in entries if each.before and each.ref not in policy.objects]
+            if lost := [Ref.of(obj) for obj in gone if not _is_ours(obj) and role_of(obj) != BUILT_IN_NODE_ROLE]:
+                message = f"The backup {name} would be deleted, and it holds the only copy of {first_few(lost)}."
+                yield stop(Codes.BACKUP, message, suggest("To restore that first, run: {}", "undo", backup=name))
 
 
 def _losses(seen: Observation, after: Policy) -> dict[Subject, set[Permission]]:

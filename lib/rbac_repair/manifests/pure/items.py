@@ -123,6 +123,5 @@ def _unknown_kind(document: Document, kinds: Kinds, how_to_supply: Text) -> Inpu
     close = [in_group[meant]] if (meant := closest(obj["kind"], in_group, 0.85)) else []
     close += (each for each in kinds if each.kind == obj["kind"] and "." not in group_of(obj))
     hint = " " + did_you_mean(f"{close[0].kind} of {close[0].group or 'v1'}") if close else ""
-    return document.error(
-        f"the kind {obj['kind']} of {obj['apiVersion']} is unknown.{hint} {how_to_supply}", obj, "kind"
-    )
+    problem = f"{document.place(obj, 'kind')}: the kind {obj['kind']} of {obj['apiVersion']} is unknown.{hint}"
+    return InputError(joined(problem, how_to_supply))

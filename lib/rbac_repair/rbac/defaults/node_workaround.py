@@ -64,7 +64,7 @@ def workaround_findings(policy: Policy, trusted: Container[str] = (HOME,)) -> li
         findings.append(Finding(Codes.UNFINISHED_RESET, "error", message, run("reset-roles")))
     elif suspended:
         message = f"The annotation of an unfinished reset is on {first_few(suspended)}."
-        findings.append(Finding(Codes.UNFINISHED_RESET, "error", message, run("reset-roles")))
+        findings.append(Finding(Codes.UNFINISHED_RESET, "warning", message, run("reset-roles")))
     return findings
 
 

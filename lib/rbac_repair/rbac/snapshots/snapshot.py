@@ -135,9 +135,7 @@ class Snapshot:
             "inventory": msgspec.to_builtins(self.inventory),
             "cron_jobs": self.cron_jobs,
             "api_servers": msgspec.to_builtins(self.api_servers),
-            "warnings": [
-                {"code": each.code, "message": str(each.message), "fix": str(each.advice)} for each in self.warnings
-            ],
+            "warnings": [{"code": each.code, "message": each.message, "fix": each.fix} for each in self.warnings],
         }
         return {"apiVersion": "v1", "kind": "List", KEY: rest, "items": list(self.policy.objects.values())}
 

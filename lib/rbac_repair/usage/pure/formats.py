@@ -11,13 +11,10 @@ import msgspec
 from rbac_repair.model.objects import Obj, dig
 from rbac_repair.model.stored import BAD_JSON
 from rbac_repair.usage.pure.entry import DECISION, FullEntry
+from rbac_repair.usage.pure.json_stream import MARKS
 
-BATCH_KEYS = ("items", "events", "logEvents", "records", "entries", "results", "value", "values", "hits", "result")
-"""The usual names of lists of events, which are read one by one however long they are."""
 _DEEPEST = 12
 _HOLDERS = (str, dict, list)
-MARKS = ("auditID", "requestURI", "RequestUri", "protoPayload")
-"""Text with none of these holds no event."""
 
 # Azure's AKSAudit tables have one column for each field.
 COLUMNS = {

@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from rbac_repair.usage.pure.formats import BATCH_KEYS
-
+MARKS = ("auditID", "requestURI", "RequestUri", "protoPayload")
+"""Text with none of these holds no event."""
+# The usual names of lists of events, which are read one by one however long they are.
+_BATCH_KEYS = ("items", "events", "logEvents", "records", "entries", "results", "value", "values", "hits", "result")
 MAX_RECORD = 4 << 20
 _ATTEMPTS = (8 << 10, 128 << 10, MAX_RECORD)
 _MOST_INDENT = 64
@@ -17,7 +19,7 @@ _START = re.compile(r'"?\{')
 # An object that leads, past a few small members, to a list of events. It is entered rather than loaded.
 BATCH = re.compile(
     rf"\{{(?:[^{{}}\[\]]|\{{[^{{}}]{{0,200}}\}}|\[[^\[\]{{}}]{{0,500}}\]){{0,600}}?(?<!\\)"
-    rf'"(?:(?:{"|".join(BATCH_KEYS)})"\s*:\s*\[|(?:hits|data)"\s*:\s*(?=\{{))'
+    rf'"(?:(?:{"|".join(_BATCH_KEYS)})"\s*:\s*\[|(?:hits|data)"\s*:\s*(?=\{{))'
 )
 _DECODER = json.JSONDecoder()
 
