@@ -10,8 +10,7 @@ from benchmarks import inputs
 from scenes import binding, role
 
 NODES, NAMESPACES, USERS = 500, 300, 3000
-# The largest log spans 17 hours, and one that has been silent for a day gives no verdict.
-_START = datetime.now(timezone.utc) - timedelta(hours=20)
+_SPAN = timedelta(hours=25)
 _RESOURCES = ("configmaps", "services", "endpoints", "pods", "events", "persistentvolumeclaims")
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces"
 
@@ -25,16 +24,16 @@ def add_tenants(plane):
 def write_varied_log(path, megabytes, *, healthy=False):
     """500 kubelets whose pods come and go, the control plane, and 3,000 other identities that use many names.
 
-    Under RBAC and after `add_tenants`, one identity in a hundred would be refused, or if `healthy` none.
+    It covers the last 25 hours, and one request in sixteen names a new pod. Under RBAC and after `add_tenants`, one
+    identity in a hundred would be refused, or if `healthy` none.
     """
     chance = random.Random(1)
     pods = [[_pod(chance) for _ in range(20)] for _ in range(NODES)]
     with path.open("w") as file:
-        number = 0
-        while file.tell() < megabytes * 1_000_000:
+        start = datetime.now(timezone.utc) - _SPAN
+        while (done := file.tell() / (megabytes * 1_000_000)) < 1:
             lines = []
-            for _ in range(5000):
-                number += 1
+            for number in range(5000):
                 kind = chance.random()
                 call = (
                     _kubelet(chance, pods)
@@ -43,7 +42,7 @@ def write_varied_log(path, megabytes, *, healthy=False):
                     if kind < 0.8
                     else _tenant(chance, healthy)
                 )
-                lines.append(_line(chance, number, *call))
+                lines.append(_line(chance, start + _SPAN * done + timedelta(milliseconds=number), *call))
             file.write("".join(lines))
 
 
@@ -130,11 +129,11 @@ def _account(namespace, name):
     ]
 
 
-def _line(chance, number, user, groups, verb, uri):
+def _line(chance, moment, user, groups, verb, uri):
     parts = uri.partition("?")[0].split("/")[3 if uri.startswith("/api/") else 4 :]
     target = {"namespace": parts[1]} if parts[0] == "namespaces" else {}
     target |= dict(zip(("resource", "name", "subresource"), parts[2 if target else 0 :], strict=False))
-    time = f"{_START + timedelta(milliseconds=5 * number):%Y-%m-%dT%H:%M:%S.%f}Z"
+    time = f"{moment:%Y-%m-%dT%H:%M:%S.%f}Z"
     credential = {"authentication.kubernetes.io/credential-id": [f"JTI={_uid(chance)}"]}
     event = {
         "kind": "Event",

@@ -25,6 +25,6 @@ def test_on_a_dump_with_a_binding_to_view(tmp_path, resource, allowed):
         "who-can": "jo" in {row["subject"] for row in rbac_repair.who_can(policy, "list", resource).rows},
         "explain": rbac_repair.explain(message_of(request), cluster=policy).ok,
         "audit": rbac_repair.audit(log, policy).ok,
-        "check": rbac_repair.check(policy, audit_log=log).ok,
+        "check": rbac_repair.check(policy, audit_log=log, despite="mode-unknown").ok,
     }
     assert answers == dict.fromkeys(answers, allowed)

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import lab
+from audit_samples import backfill
 from scenes import (
     RBAC,
     binding,
@@ -35,7 +36,9 @@ def test_it_reports_then_stages_then_is_ready_after_the_switch(new_plane):
         assert "RBAC would break 4 identities" in status.message
     assert plane.writes_since(mark) == []
 
-    assert unit.configure(authorization_mode=" rbac , NODE ") == ("blocked", STAGED)
+    assert "of the 24 h required" in unit.configure(authorization_mode=" rbac , NODE ").message
+    backfill(plane)
+    assert lab.Unit(plane, config=RBAC_NODE, control_plane=True).hook("update-status") == ("blocked", STAGED)
     plane.restart("Node,RBAC")
     mark = plane.mark()
     assert unit.hook("update-status") == ("active", "Ready")
@@ -155,7 +158,7 @@ def test_a_workaround_is_a_security_fault_until_reset_roles_and_undo_needs_conse
     assert unit.status == ("active", "Ready")
     assert not reads_secrets(plane)
 
-    assert "juju run rbac-repair/leader undo allow-risky=true" in unit.action("undo").failure
+    assert "add despite=risky" in unit.action("undo").failure
     assert not reads_secrets(plane)
     assert unit.action("undo", allow_risky=True).failure is None
     assert unit.status.message.startswith("Security fault")
@@ -170,7 +173,8 @@ def test_uninstall_refuses_while_a_hook_would_put_the_roles_back(plane):
     assert our_names(plane)
 
     unit.configure(authorization_mode="")
-    assert "coredns can no longer" in unit.action("uninstall").results["output"]
+    assert "add despite=would-break" in unit.action("uninstall").failure
+    assert "coredns can no longer" in unit.action("uninstall", despite="would-break").results["output"]
     assert our_names(plane) == set()
 
 
@@ -235,6 +239,7 @@ def test_a_hook_on_a_healthy_cluster_logs_nothing_of_its_requests(plane):
     [("microk8s", "Run: juju config microk8s rbac=true"), ("k8s", "Switch the API server to RBAC,Node.")],
 )
 def test_the_switch_is_the_one_that_the_principals_charm_has(permissive_plane, principal, step):
+    backfill(permissive_plane)
     unit = lab.Unit(permissive_plane, config=RBAC_NODE, control_plane=True, principal=principal)
     assert unit.hook("update-status").message.endswith(step)
 

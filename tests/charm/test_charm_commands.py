@@ -103,11 +103,11 @@ def test_no_message_spells_a_command_of_ours_by_hand():
             is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
             texts = [str(node.value) for node in ast.walk(statement) if isinstance(node, ast.Constant)]
             # Other programs have options of the same names. One file builds kubectl's commands word by word.
-            foreign = re.search("kubectl|helm", " ".join(texts)) or path.parts[-2:] == ("recovery", "cause.py")
+            foreign = re.search("kubectl|helm", ast.unparse(statement)) or path.parts[-2:] == ("recover", "cause.py")
             found += [
                 f"{path.name}: {text}" for text in texts if not (is_docstring or foreign) and pattern.search(text)
             ]
-    assert found == []
+    assert not found, "\n".join(found)
 
 
 def test_the_lines_in_the_descriptions_and_the_docs_parse():

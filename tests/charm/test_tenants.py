@@ -93,7 +93,7 @@ def test_a_tenants_binding_does_not_hold_back_the_switch(permissive_plane):
     as_tenant(permissive_plane, [role_binding("mine", "view", user("system:node:N1"))])
     assert "Do not switch" not in lab.Unit(permissive_plane, config=RBAC_NODE).hook("update-status").message
     permissive_plane.apply(binding("admins", "view", user("system:node:N1")))
-    assert "kubelet-name" in codes(run(rbac_repair.check, permissive_plane), "warning")
+    assert "kubelet-name" in codes(run(rbac_repair.check, permissive_plane))
 
 
 def test_a_tenants_binding_gets_nodes_no_role_from_a_reset(plane):

@@ -7,7 +7,8 @@ import yaml
 from click.testing import CliRunner
 
 import lab
-from audit_samples import allowed, write_log
+from audit_samples import allowed
+from narrow_scenes import day_log
 from rbac_repair import InputError, diff, repair, snapshot
 from rbac_repair.cli import cli
 from rbac_repair.rbac.snapshots.snapshot import snapshot_of_dump
@@ -84,7 +85,7 @@ def test_a_binding_without_a_namespace_counts_between_two_folders():
 
 def test_a_logged_watch_needs_its_list(tmp_path):
     base = [role("reader", rule("list watch", "pods")), *BASE[1:]]
-    log = write_log(tmp_path, [allowed("jo", "watch", "/api/v1/pods")])
+    log = day_log(tmp_path, allowed("jo", "watch", "/api/v1/pods"))
     assert errors(changed(role("reader", rule("watch", "pods")), base=base, audit_log=log)) == {("would-break", "jo")}
 
 
@@ -96,7 +97,7 @@ def test_a_subject_whose_permissions_stay_the_same_can_get_a_path_to_admin():
 
 def test_a_loss_fails_only_if_a_default_or_a_logged_request_needs_it(tmp_path):
     less = role("reader", rule("get", "pods"))
-    log = write_log(tmp_path, [allowed("jo", "list", "/api/v1/pods")])
+    log = day_log(tmp_path, allowed("jo", "list", "/api/v1/pods"))
     assert changed(less).ok
     assert errors(changed(less, audit_log=log)) == {("would-break", "jo")}
     assert changed(role("reader", rule("list", "pods")), audit_log=log).ok
@@ -106,7 +107,7 @@ def test_a_loss_fails_only_if_a_default_or_a_logged_request_needs_it(tmp_path):
 def test_a_writer_of_a_role_must_keep_what_it_holds(tmp_path):
     writes = rule("update", "clusterroles", "rbac.authorization.k8s.io")
     base = [READER, role("ci", writes, rule("get list", "pods")), binding("ci", "ci", user("ci"))]
-    log = write_log(tmp_path, [allowed("ci", "update", f"{RBAC}/clusterroles/reader")])
+    log = day_log(tmp_path, allowed("ci", "update", f"{RBAC}/clusterroles/reader"))
     assert errors(changed(role("ci", writes), base=base, audit_log=log)) == {("would-break", "ci")}
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 import yaml
 
-from audit_samples import allowed, write_log
+from audit_samples import allowed
+from narrow_scenes import day_log
 from path_scenes import WORKLOADS, account, bound, core, group, holder, rule, workload
 from rbac_repair import diff, load_snapshot, snapshot
 from rbac_repair.rbac.snapshots.snapshot import snapshot_of_dump
@@ -86,7 +87,7 @@ def test_a_role_cannot_be_judged_by_files_with_no_bindings():
 
 def test_an_empty_log_clears_no_loss(tmp_path):
     less, base = [role("reader", rule("get", "pods"))], snapshot_of_dump(RBAC)
-    assert diff(base, less, audit_log=write_log(tmp_path, [allowed("jo", "list", "/api/v1/pods")])).ok
+    assert diff(base, less, audit_log=day_log(tmp_path, allowed("jo", "list", "/api/v1/pods"))).ok
     (tmp_path / "empty.log").touch()
     assert codes(diff(base, less, audit_log=tmp_path / "empty.log")) == {"incomplete"}
     assert diff(base, [READER], audit_log=tmp_path / "empty.log").ok

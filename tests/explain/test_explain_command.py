@@ -74,6 +74,6 @@ def test_offline_it_loads_nothing_heavy():
     script = (
         "import sys; from rbac_repair.cli import cli;"
         f"cli(['explain', '--offline', {LISTS!r}], standalone_mode=False);"
-        "print({'kubernetes', 'yaml', 'msgspec', 'rich', 'jinja2', 'rbac_repair.cluster'} & sys.modules.keys())"
+        "print({'kubernetes', 'yaml', 'msgspec', 'rich', 'jinja2', 'urllib3'} & sys.modules.keys())"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1] == "set()"

@@ -146,7 +146,7 @@ def test_a_near_miss_advises_no_grant_to_a_node_or_an_anonymous_caller(user):
 def test_a_suggested_kubectl_command_can_be_given_the_cluster():
     objects = [role(namespace="farm"), binding(to="milkng", kind="Role", namespace="farm")]
     (finding,) = rbac_repair.explain(message_of(ASKED[0].request(BOT)), cluster=snapshot(*objects)).findings
-    assert spelled(finding.fix, lambda each: str(each.kubectl)).endswith("'rolebinding', 'dairy', '-n', 'farm')")
+    assert spelled(finding.advice, lambda each: str(each.kubectl)).endswith("'rolebinding', 'dairy', '-n', 'farm')")
 
 
 def applied(plane, wanted, caller):

@@ -41,8 +41,8 @@ def test_a_snapshot_of_the_first_format_still_gives_its_forecast(tmp_path, start
     report = rbac_repair.check(load_snapshot(tmp_path / "saved"), audit_log=log)
     assert report.mode.observed == "AlwaysAllow"
     assert [each.details["count"] for each in report.findings if each.code == "undecided"] == [2]
-    assert {each.details.get("component") for each in report.findings if each.severity == "error"} == {"coredns"}
-    assert "dead-webhook" in {each.code for each in report.findings}
+    errors = {each.details.get("component", each.code) for each in report.findings if each.severity == "error"}
+    assert errors == {"coredns", "dead-webhook"}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 import lab
 import rbac_repair
 from audit_samples import APP, allowed, event, write_log
+from narrow_scenes import day_log
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.permission import Permission, expand
 from scenes import binding, codes, role, run, user
@@ -33,10 +34,10 @@ def test_a_newer_server_has_at_least_the_newest_recorded_defaults(permissive_pla
     for resource in ("deviceclasses", "resourceclaims", "resourceslices"):
         scheduler.get(f"/apis/resource.k8s.io/v1/{resource}")
     lab.eventually(lambda: len(permissive_plane.events_since(0, SCHEDULER)) == 3)
-    log = write_log(tmp_path, permissive_plane.events_since(0, SCHEDULER))
+    log = day_log(tmp_path, *permissive_plane.events_since(0, SCHEDULER))
     report = rbac_repair.check(as_version(permissive_plane, "1.35"), audit_log=log)
     assert report.ok
-    assert codes(report, "warning") == {"incomplete"}
+    assert not asked(report, "undecided")
 
 
 def test_what_a_built_in_identity_newly_asks_is_undecided_and_gets_no_role(permissive_plane, tmp_path):
@@ -53,9 +54,9 @@ def test_what_a_built_in_identity_newly_asks_is_undecided_and_gets_no_role(permi
         allowed("system:node:n1", "list", "/api/v1/secrets"),
     ]
     newer = as_version(permissive_plane, "1.37")
-    log = write_log(tmp_path, open_questions)
+    log = day_log(tmp_path, *open_questions)
     report = rbac_repair.check(newer, audit_log=log)
-    assert (report.ok, len(asked(report, "undecided")), report.objects) == (True, 3, ())
+    assert (codes(report), len(asked(report, "undecided")), report.objects) == ({"undecided"}, 3, ())
     assert asked(rbac_repair.check(replace(newer, version="1.34"), audit_log=log), "undecided") == set()
     report = rbac_repair.check(newer, audit_log=write_log(tmp_path, refusals))
     assert sum(finding.severity == "error" for finding in report.findings) == len(refusals)

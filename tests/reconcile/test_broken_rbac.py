@@ -241,7 +241,8 @@ def test_what_files_lack_is_a_warning_only_against_a_cluster(tmp_path):
 def test_real_manifests_get_only_their_true_warnings(reference_data):
     files = [path for folder in ("upstream", "addons") for path in (reference_data / folder).iterdir()]
     warnings = (each for path in files for each in rbac_repair.check(files=path).findings if each.severity != "info")
-    assert {(Path(each.details["file"]).stem, each.details.get("root_cause")) for each in warnings} == {
+    assert {(Path(each.details["file"]).stem, each.details.get("root_cause", each.code)) for each in warnings} == {
+        ("ck-tigera-secure-ee-head", "open-access"),
         ("calico-kdd-v3.3.7", "wrong-api-group"),
         ("cert-manager-v0.7.2", "wrong-api-group"),
         ("tigera-operator-v3.32.1", "named-rule"),

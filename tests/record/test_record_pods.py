@@ -217,8 +217,8 @@ def test_another_machines_recording_is_not_taken_for_killed_where_any_address_ca
     network = "ip link set lo up && ip address add 192.0.2.1/32 dev lo && echo 1 >/proc/sys/net/ipv4/ip_nonlocal_bind"
     script = """
 from rbac_repair.model.stored import now
-from rbac_repair.recorder.leftovers import state_of
-from rbac_repair.recorder.session import Session, terms_of
+from rbac_repair.changes.recordings.leftovers import state_of
+from rbac_repair.changes.recordings.pure.session import Session, terms_of
 print(*(state_of(Session("web", "1", terms_of(each, 8443, now()))) for each in ("192.0.2.1", "192.0.2.2")))
 """
     line = ["unshare", "--net", "sh", "-c", f'{network} && exec "$@"', "sh", sys.executable, "-c", script]

@@ -335,7 +335,7 @@ def test_uninstall_says_what_breaks_and_removes_only_ours(plane):
     run(reset_roles, plane)
     plane.apply(role("rbac-repair:not-ours"))
     plans = []
-    run(uninstall, plane, confirm=lambda plan: plans.append(plan) or True)
+    run(uninstall, plane, despite="would-break", confirm=lambda plan: plans.append(plan) or True)
     broken = {finding.message.split()[0] for finding in plans[0].findings if finding.code == "would-break"}
     assert broken == {"calico-kube-controllers", "coredns", "nodes"}
     assert (our_names(plane), backup_names(plane)) == ({"clusterroles/rbac-repair:not-ours"}, [])

@@ -62,9 +62,10 @@ def test_uninstall_leaves_the_roles_that_components_need(plane):
 
 def test_uninstall_keeps_the_only_copy_of_a_narrowed_binding(plane, tmp_path):
     plane.apply(binding("jo", "cluster-admin", user("jo")))
-    assert run(rbac_repair.narrow, plane, "jo", audit_log=day_log(tmp_path)).ok
-    assert codes(run(rbac_repair.uninstall, plane)) == {"backup"}
-    assert run(rbac_repair.undo, plane).ok
+    assert run(lambda cluster: rbac_repair.narrow(cluster, "jo", audit_log=day_log(tmp_path)), plane).ok
+    stopped = command("uninstall", "--yes", kubeconfig=plane.kubeconfig)
+    assert (stopped.returncode, "[backup" in stopped.stdout) == (1, True)
+    assert command(*printed_undo(stopped), "--yes").returncode == 0
     assert run(rbac_repair.uninstall, plane).ok
 
 

@@ -157,7 +157,7 @@ def test_bodies_queries_and_escape_codes_never_reach_the_output(output):
 
 
 def test_work_on_a_saved_policy_never_loads_the_kubernetes_client(tmp_path):
-    (tmp_path / "policy").write_text(json.dumps(role("reader")))
+    (tmp_path / "policy").write_text(json.dumps(binding("reader", "view", user("al"))))
     script = """if True:
         import sys, rbac_repair as r
         policy = r.load_snapshot(sys.argv[1])

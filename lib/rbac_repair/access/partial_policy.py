@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from rbac_repair.access.authorizer import Authorizer
-from rbac_repair.access.source import Source
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.errors import InputError
@@ -15,6 +14,10 @@ from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
+
+if TYPE_CHECKING:
+    from rbac_repair.access.authorizer import Authorizer
+    from rbac_repair.access.source import Source
 
 SAVE_ALL = suggest("Save the whole policy with: {} > FILE", "snapshot")
 _NO_BINDINGS = "The files hold no RoleBinding or ClusterRoleBinding, so they do not say who has any role."

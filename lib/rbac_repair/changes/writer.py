@@ -12,8 +12,8 @@ from typing import TypeVar
 from rbac_repair.access.live import Cluster
 from rbac_repair.files.signals import guarded, interruptible, uninterrupted
 from rbac_repair.kube.polling import polling
+from rbac_repair.kube.replies import CALL_SECONDS
 from rbac_repair.kube.reviews import review
-from rbac_repair.kube.transport import CALL_SECONDS
 from rbac_repair.kube.writes import perform
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, joined

@@ -15,6 +15,9 @@ from rbac_repair.model.objects import Obj
 from rbac_repair.model.stored import BAD_JSON
 from rbac_repair.rbac.defaults.distributions import STRONGER_KUBECONFIGS
 
+CALL_SECONDS = 40.0
+"""The longest wait for a reply, retries included. A webhook may hold a write for 30 s."""
+
 
 @dataclass(frozen=True, repr=False)
 class Reply:

@@ -18,12 +18,10 @@ import urllib3
 
 from rbac_repair.kube.background import in_background
 from rbac_repair.kube.credentials import Credentials
-from rbac_repair.kube.replies import Reply
+from rbac_repair.kube.replies import CALL_SECONDS, Reply
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import ClusterError, InputError, UnreachableError
 
-CALL_SECONDS = 40.0
-"""One call with its retries. A webhook may hold a write for 30 s."""
 MAX_REPLY_BYTES = 512 << 20
 _CONNECTIONS = 16
 _PAUSES = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0)

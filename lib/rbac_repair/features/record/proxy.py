@@ -60,7 +60,7 @@ class _Proxy:
         if any(name.lower().startswith("impersonate-") for name in request.headers):
             self._losses[Loss.IMPERSONATION] += 1
             # Dropping the header would run the call with more access than the client asked for.
-            return refusal(403, "the recorded command cannot impersonate anyone. Give record the option --as")
+            return refusal(403, "the recorded command cannot impersonate anyone. Have record itself act as that user")
         outcome = Outcome()
         try:
             own = await asyncio.to_thread(self._transport.credentials.headers)

@@ -13,6 +13,7 @@ from rbac_repair.access.live import Cluster
 from rbac_repair.access.server_flags import read_flags
 from rbac_repair.changes.backups.anchors import stored_anchors
 from rbac_repair.changes.backups.pure.record import read_backup
+from rbac_repair.changes.backups.pure.undo_plan import plan_undo
 from rbac_repair.changes.backups.store import can_be_undone, stored_backups
 from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.changes.grants.events import record_ends
@@ -23,10 +24,10 @@ from rbac_repair.changes.recordings.pure.session import sessions_in
 from rbac_repair.changes.writer import Writer, admission_finding
 from rbac_repair.diagnosis.observe import Observation, observe
 from rbac_repair.diagnosis.pure.losses import component_losses, removal_refusals
+from rbac_repair.diagnosis.undo_stops import to_revert
 from rbac_repair.files.disk import PathLike
 from rbac_repair.kube.reviews import who_am_i
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import AdmissionError, InputError
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, HOME, MANAGED_BY, Obj, Ref, is_ours, role_of
 from rbac_repair.model.permission import Permission
@@ -63,7 +64,7 @@ def uninstall(
     roles = in_safe_order(Write(obj, None) for obj in seen.policy.objects.values() if _is_ours(obj))
     listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
     writes = [*roles, *(Write(obj, None) for objects in listed for obj in objects if _is_ours(obj))]
-    findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen.policy)]
+    findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen)]
     recordings = sessions_in(seen.policy.objects.values())
     findings += (finding for each in recordings for finding in clearing_findings(cluster, each))
     clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
@@ -108,17 +109,18 @@ def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]
     return findings + removal_refusals(before, writes, seen.mode, who_am_i(cluster))
 
 
-def _only_copies(cluster: Cluster, policy: Policy) -> Iterator[Finding]:
+def _only_copies(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
     """What a run deleted can be had back only from its backup. Nobody should want a binding to system:node back."""
     anchors = stored_anchors(cluster)
     for secret in stored_backups(cluster):
         name = Ref.of(secret).name
         with suppress(InputError):
-            entries = read_backup(secret).entries if can_be_undone(secret, anchors.get(name)) else ()
-            gone = [each.before for each in entries if each.before and each.ref not in policy.objects]
+            backup = read_backup(secret)
+            entries = backup.entries if can_be_undone(secret, anchors.get(name)) else ()
+            gone = [each.before for each in entries if each.before and each.ref not in seen.policy.objects]
             if lost := [Ref.of(obj) for obj in gone if not _is_ours(obj) and role_of(obj) != BUILT_IN_NODE_ROLE]:
                 message = f"The backup {name} would be deleted, and it holds the only copy of {first_few(lost)}."
-                yield stop(Codes.BACKUP, message, suggest("To restore that first, run: {}", "undo", backup=name))
+                yield stop(Codes.BACKUP, message, to_revert(seen, plan_undo(seen.policy, backup).writes, name))
 
 
 def _losses(seen: Observation, after: Policy) -> dict[Subject, set[Permission]]:

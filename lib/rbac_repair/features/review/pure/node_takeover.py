@@ -46,8 +46,8 @@ def node_takeover(
         f"{plural(len(namespaces), 'namespace')} {state} ({first_few(namespaces, 10)}). "
         "A privileged pod takes over its node, unless other admission refuses it."
     )
-    trial = ("label", "--dry-run=server", "--overwrite", "namespace", namespaces[0], _BASELINE)
-    fix = kubectl("See what a level would refuse: {}", *trial)
+    target = ("namespace", namespaces[0], _BASELINE)
+    fix = kubectl("See what a level would refuse: {}", "label", "--dry-run=server", "--overwrite", *target)
     details = {"namespaces": namespaces, "subjects": subjects}
     return [Finding(Codes.NODE_TAKEOVER, "warning", message, fix, details=details)]
 
