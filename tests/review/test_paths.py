@@ -10,15 +10,19 @@ import rbac_repair
 from path_scenes import RBAC, account, bound, group, holder, paths_in, rule
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.subject import Subject
-from rbac_repair.rbac.escalation.paths import Finder, admin_paths
+from rbac_repair.rbac.escalation.paths import Finder
 from rbac_repair.rbac.evaluation.policy import Policy
-from rbac_repair.rbac.snapshots.inventory import Contents, Inventory, Pod
+from rbac_repair.rbac.snapshots.inventory import NOTHING_READ, Contents, Inventory, Pod
 from rbac_repair.rbac.snapshots.snapshot import snapshot_of_dump
 from scenes import binding, codes, command, role, user
 
 ADMIN = role("cluster-admin", rule("*", "*", "*"))
 ROOT = binding("root", "cluster-admin", account("ops", "root"))
 TOKENS = rule("create", "serviceaccounts/token")
+
+
+def admin_paths(policy, inventory=NOTHING_READ):
+    return Finder(policy).paths(inventory)
 
 
 def reviewed(*objects, inventory=None):

@@ -39,11 +39,6 @@ class Step(NamedTuple):
 Path = tuple[Step, ...]
 
 
-def admin_paths(policy: Policy, inventory: Inventory = NOTHING_READ) -> dict[Subject, Path]:
-    """See `Finder.paths`. For a single question."""
-    return Finder(policy).paths(inventory)
-
-
 class _Route(NamedTuple):
     """A path as a linked list, so that paths share their ends."""
 

@@ -54,12 +54,6 @@ def open_access(policy: Policy) -> list[OpenAccess]:
     return sorted(found)
 
 
-def without_open_access(policy: Policy) -> Policy:
-    """What would be left if each such binding, accepted or not, were deleted."""
-    found = open_access(policy)
-    return policy.without(each.binding for each in found) if found else policy
-
-
 def without_broad_groups(policy: Policy, defaults: Policy) -> Policy:
     """Without what someone has given to everyone or to all service accounts, risky or not, and without open access.
 
