@@ -51,6 +51,7 @@ def test_it_reports_then_stages_then_is_ready_after_the_switch(new_plane):
 @pytest.mark.matrix
 def test_the_switch_is_advised_only_once_every_units_log_shows_nothing_that_would_break(permissive_plane):
     plane = permissive_plane
+    backfill(plane)
     leader = lab.Unit(plane, True, RBAC_NODE, control_plane=True)
     follower = lab.Unit(plane, False, control_plane=True, beside=leader)
     assert "Cannot tell whether to switch: rbac-repair/1 has not reported." in leader.hook("update-status").message

@@ -4,6 +4,7 @@ import pytest
 
 import lab
 import rbac_repair
+from audit_samples import backfill
 from scenes import install_kube_system, our_names, run
 from timer_scenes import run_timer
 
@@ -33,6 +34,7 @@ def test_a_repair_reaches_the_followers_status_and_the_applications(plane):
 @pytest.mark.matrix
 def test_check_on_any_unit_tells_all_of_the_switch(new_plane):
     plane = new_plane(mode="AlwaysAllow")
+    backfill(plane)
     leader, follower = two_units(plane)
     leader.configure(authorization_mode="RBAC,Node")
     leader.application.settle()

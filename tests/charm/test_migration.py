@@ -6,6 +6,7 @@ import pytest
 
 import lab
 from access_scenes import namespace
+from audit_samples import backfill
 from scenes import CONTROLLER, COREDNS, NODE, install_kube_system
 
 SHOP, CI = "/api/v1/namespaces/shop", "/apis/apps/v1/namespaces/ci"
@@ -44,6 +45,8 @@ def test_no_request_is_refused_after_the_switch(new_plane):
     first = new_plane(mode="AlwaysAllow")
     with lab.SecondServer(first) as second:
         servers = (first, second)
+        for server in servers:
+            backfill(server)
         install_kube_system(first)
         first.apply(namespace("shop"), namespace("ci"))
         assert refused(servers, RUNNING) == []

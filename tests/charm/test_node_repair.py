@@ -1,6 +1,7 @@
 import pytest
 
 import lab
+from audit_samples import backfill
 from scenes import delete, group_workaround, reads_secrets
 
 pytestmark = pytest.mark.node
@@ -78,6 +79,7 @@ def test_the_packed_charm_repairs_it_through_reset_roles_and_takes_out_the_worka
 @pytest.mark.matrix
 def test_roles_staged_before_the_switch_leave_no_sandbox_failing(node_lab):
     cluster = node_lab()
+    backfill(cluster)
     unit = lab.Unit(cluster, control_plane=True)
     assert unit.configure(authorization_mode=MODE) == (
         "blocked",

@@ -52,7 +52,7 @@ def test_ten_seconds_after_the_tool_has_exited_a_namespaced_grant_goes_and_a_clu
     plane.apply(restricted, READER)
     terms = ("--subject", "jo", "--clusterrole", "reader", "--ttl", "5s", "--despite", "no-timer")
     wide = command("grant", *terms, kubeconfig=plane.kubeconfig)
-    assert "revoke --expired" in wide.stdout
+    assert "It would last until someone revokes it" in wide.stdout
     mark = plane.mark()
     assert command(*AS_READER, "-n", "web", "--ttl", "10s", kubeconfig=plane.kubeconfig).returncode == 0
     exited = time.monotonic()

@@ -27,11 +27,11 @@ async def test_it_deploys_beside_a_control_plane_and_only_reports(ops_test, pyte
 
 
 @pytest.mark.abort_on_fail
-async def test_setting_the_mode_stages_the_roles(ops_test):
+async def test_setting_the_mode_stages_the_roles_but_a_new_clusters_log_is_too_short_to_advise_the_switch(ops_test):
     await ops_test.model.applications[APP].set_config({"authorization-mode": "RBAC,Node"})
     await ops_test.model.wait_for_idle(apps=[APP], status="blocked", timeout=600)
     for unit in ops_test.model.applications[APP].units:
-        assert unit.workload_status_message.startswith("Roles staged.")
+        assert unit.workload_status_message.startswith("Cannot tell whether to switch: the audit log covers")
 
 
 @pytest.mark.abort_on_fail

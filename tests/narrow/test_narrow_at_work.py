@@ -147,8 +147,7 @@ def test_no_request_is_refused_at_any_moment(plane, workers):
 @pytest.mark.matrix
 def test_killed_at_each_write_it_converges_and_undo_restores(plane, workers, monkeypatch):
     # There is one API server here, and the killed command still waits for others.
-    for module in ("excess.narrow_steps", "reset.undo"):
-        monkeypatch.setattr(f"rbac_repair.{module}.OTHER_SERVERS_SECONDS", 0)
+    monkeypatch.setattr("rbac_repair.changes.writer._OTHER_SERVERS_SECONDS", 0)
     before, ends = others_objects(plane), []
 
     def forget_backups():

@@ -32,6 +32,7 @@ _UNCHANGED = "Interrupted, and nothing was changed."
 _UNFINISHED = Finding(Codes.INCOMPLETE, "error", "A signal ended the run before it had finished.", evidence="confirmed")
 _SETTLE_SECONDS = 10.0
 _UNBIND_SECONDS = 5.0
+_OTHER_SERVERS_SECONDS = 1.0
 _ROLL_BACK_SECONDS = 120.0
 
 
@@ -151,4 +152,4 @@ def await_unbinding(cluster: Cluster, request: Request, binding: Ref) -> bool:
 
 def await_other_servers() -> None:
     """The other API servers cannot be asked whether they have seen a write."""
-    time.sleep(1.0)
+    time.sleep(_OTHER_SERVERS_SECONDS)
