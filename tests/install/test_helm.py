@@ -12,6 +12,7 @@ from lab.api import objects_in
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.least_roles import least_roles
+from timer_scenes import run_timer
 
 HOME = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
 HOOKS = {"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "before-hook-creation,hook-succeeded"}
@@ -75,6 +76,7 @@ def test_one_request_from_a_recording_lasts_past_the_recorded_revisions(full_pla
     script = f"export HOME={shlex.quote(str(tmp_path))}; {' && '.join(map(shlex.join, steps))}"
     result = command("record", *options, "--", "sh", "-c", script)
     assert (result.exit_code, "helm-storage" in result.stderr) == (0, True), result.stderr
+    run_timer(full_plane)
     approve_the_one_request(full_plane, ttl="1h")
 
     for edition in (3, 4):
@@ -89,6 +91,7 @@ def test_one_request_from_preflight_or_one_grant_is_enough_to_install(full_plane
     full_plane.apply(HOME)
     options = ("-f", "-", "-n", NAMESPACE, "--apply", "helm", "--subject", USER, "--kubeconfig", full_plane.kubeconfig)
     more = ["--file-requests"] if how == "preflight" else ["--ttl=1h", "--allow-risky"]
+    run_timer(full_plane)
     assert "helm-storage" in command(how, *options, *more, stdin=helm.render()).stdout
     if how == "preflight":
         approve_the_one_request(full_plane)

@@ -87,7 +87,7 @@ JOBS = {
     "repair": Job(install_kube_system, repair),
     "reset-roles": Job(damaged, reset_roles),
     "undo": Job(reset_once, lambda cluster: undo(cluster, allow_risky=True)),
-    "uninstall": Job(reset_once, uninstall),
+    "uninstall": Job(reset_once, lambda cluster: uninstall(cluster, despite="would-break")),
     "grant": Job(with_namespace, give),
     "revoke": Job(with_grant, revoke_all),
     "file requests": Job(with_namespace, file_requests),

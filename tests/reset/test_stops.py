@@ -56,6 +56,7 @@ def test_uninstall_leaves_the_roles_that_components_need(plane):
     mark = plane.mark()
     done = command("uninstall", "--yes", kubeconfig=plane.kubeconfig)
     assert (done.returncode, plane.writes_since(mark), "--despite=would-break" in done.stdout) == (1, [], True)
+    assert done.stdout.count("nodes can no longer get namespaces") == 1
     assert run(rbac_repair.uninstall, plane, despite="would-break").ok
     assert not plane.allowed(COREDNS, "watch", "services")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rbac_repair.access.cluster_name import names_its_cluster
@@ -91,11 +90,12 @@ def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]
     before, after = seen.effective, simulate(seen.effective, writes)
     when = "" if seen.mode.refuses else " once RBAC is enforced"
     needed = component_losses(before, after, seen.needs)
+    by_component: dict[str, list[Permission]] = defaultdict(list)
+    for need in needed:
+        by_component[need.installation.name].append(need.permission)
     findings = [
-        Finding(
-            Codes.WOULD_BREAK, "warning", f"{name} can no longer {first_few(need.permission for need in needs)}{when}."
-        )
-        for name, needs in groupby(needed, lambda need: need.installation.name)
+        Finding(Codes.WOULD_BREAK, "warning", f"{name} can no longer {first_few(dict.fromkeys(permissions))}{when}.")
+        for name, permissions in by_component.items()
     ]
     named = {need.subject for need in needed}
     for subject, lost in sorted(_losses(seen, after).items()):
