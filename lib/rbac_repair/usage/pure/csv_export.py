@@ -21,7 +21,9 @@ class Header(NamedTuple):
 
     def rows(self, lines: Iterator[str]) -> Iterator[dict[str, str] | None]:
         """With None for a row that is malformed."""
-        rows = csv.DictReader(islice(lines, self.line + 1, None), self.columns, delimiter=self.delimiter)
+        rows = csv.DictReader(
+            islice(lines, self.line + 1, None), self.columns, delimiter=self.delimiter, skipinitialspace=True
+        )
         while True:
             try:
                 if any((row := next(rows)).values()):
@@ -40,8 +42,8 @@ def find_header(head: bytes) -> Header | None:
         for delimiter in ",;\t|":
             try:
                 cells = [
-                    each.strip()
-                    for row in csv.reader([line.decode(errors="replace")], delimiter=delimiter)
+                    each.replace(" ", "").strip()
+                    for row in csv.reader([line.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True)
                     for each in row
                 ]
             except csv.Error:
