@@ -44,7 +44,7 @@ def test_audit_and_narrow_keep_the_same(plane, tmp_path, name, expected):
 def test_names_that_come_and_go_are_folded_but_for_those_that_a_rule_lists(tmp_path):
     log = write_log(tmp_path, [allowed(APP, "get", f"{PODS}/{name}") for name in ("db", *map(str, range(500)))])
     events, _ = read(log, kept_names=frozenset({"db"}))
-    assert {each.request.name: count for each, count in events.items()} == {"db": 1, "*": 500}
+    assert {each.request.name: count for each, count in events.items()} == {"db": 1, "(many)": 500}
 
 
 def test_a_few_names_are_kept(tmp_path):
@@ -54,13 +54,27 @@ def test_a_few_names_are_kept(tmp_path):
     assert sorted(each.request.name for each in events) == ["a", "b", "c"]
 
 
-def test_a_role_with_names_does_not_answer_for_the_folded_ones(permissive_plane, tmp_path):
-    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": ["db"]}
+@pytest.mark.parametrize("names", [["db"], ["db", "*"]])
+def test_a_role_with_names_does_not_answer_for_the_folded_ones(permissive_plane, tmp_path, names):
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": names}
     permissive_plane.apply(role("db", rule), binding("db", "db", user("jo")))
     pods = "/api/v1/namespaces/default/pods"
     log = write_log(tmp_path, [allowed("jo", "get", f"{pods}/{name}") for name in ("db", *map(str, range(50)))])
     report = run(rbac_repair.check, permissive_plane, audit_log=log)
-    assert [(each.request.name, each.details["count"]) for each in report.findings if each.request] == [("*", 50)]
+    assert [(each.request.name, each.details["count"]) for each in report.findings if each.request] == [("(many)", 50)]
+
+
+def test_the_forecast_keeps_the_names_of_only_those_requests_that_would_be_refused(permissive_plane, tmp_path):
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}
+    permissive_plane.apply(role("reader", rule), binding("reader", "reader", user("jo")))
+    events = [
+        allowed("jo", verb, f"/api/v1/namespaces/default/pods/{name}") for verb in ("get", "delete") for name in "abc"
+    ]
+    steps = []
+    report = run(rbac_repair.check, permissive_plane, audit_log=write_log(tmp_path, events), progress=steps.append)
+    refused = {(each.request.verb, each.request.name) for each in report.findings if each.request}
+    assert refused == {("delete", name) for name in "abc"}
+    assert "Judging 4 distinct requests" in steps
 
 
 @pytest.mark.parametrize(
@@ -98,11 +112,13 @@ def test_a_large_export_from_windows_reads_as_a_small_one(tmp_path, export):
     [
         lambda header, rows: f"{header.upper()}\n{rows}",
         lambda header, rows: f"{header.lower()}\n{rows}",
+        lambda header, rows: f"{header}\n{rows}".replace(";", "; "),
+        lambda header, rows: re.sub("(?<=[a-z])(?=[A-Z])", " ", header) + f"\n{rows}",
         lambda header, rows: f"sep=;\n{header}\n{rows}",
         lambda header, rows: f"Audit events of prod\n\n{header}\n{rows}",
         lambda header, rows: "Unused;" * 800 + f"{header}\n" + "".join(f"{';' * 800}{row}\n" for row in rows.split()),
     ],
-    ids=["upper case", "lower case", "sep", "title", "long"],
+    ids=["upper case", "lower case", "spaces", "words", "sep", "title", "long"],
 )
 def test_a_csv_header_as_people_save_it(tmp_path, change):
     header, _, rows = EXPORTS["AKS CSV"](REFUSED).partition("\r\n")

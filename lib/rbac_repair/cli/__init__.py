@@ -8,6 +8,7 @@ import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -44,6 +45,10 @@ class _Commands(click.Group):
     """Each module in `commands` holds one `command`, and imports its job only when it runs."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        return self._names
+
+    @cached_property
+    def _names(self) -> list[str]:
         return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:

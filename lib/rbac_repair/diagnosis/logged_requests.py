@@ -81,6 +81,11 @@ def evaluate_requests(observation: Observation, events: Mapping[AuditEvent, int]
     return verdicts
 
 
+def is_allowed_with_any_name(observation: Observation, event: AuditEvent) -> bool:
+    """For an event whose name is folded. What admission asks about a certificate request depends on which one it is."""
+    return event.request.group != CERTIFICATES and all(map(observation.effective.allows, checks_of(event, observation)))
+
+
 def checks_of(event: AuditEvent, observation: Observation, *, exact: bool = False) -> list[Request]:
     """AlwaysAllow logs the check of constrained impersonation even for a caller who holds only the plain verb."""
     checks = event.checks(observation.version, exact=exact)

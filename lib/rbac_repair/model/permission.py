@@ -11,8 +11,11 @@ from rbac_repair.model.subject import Subject
 
 Rule = dict[str, Any]
 
-MANY = "*"
-"""In a request from a log, it stands for more than MOST_NAMES names, none of which a rule lists."""
+MANY = "(many)"
+"""In a request from a log, it stands for more than MOST_NAMES names, none of which a rule lists.
+
+It cannot be `*`: people put that in resourceNames, where RBAC takes it for a name.
+"""
 MOST_NAMES = 10
 
 

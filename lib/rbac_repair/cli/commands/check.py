@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import rbac_repair
+from rbac_repair.cli.collector import collector_paused
 from rbac_repair.cli.console import finish, progress, say, show
 from rbac_repair.cli.filing import after_filing, file_requests_option, require_cluster
 from rbac_repair.cli.options import (
@@ -75,7 +76,7 @@ def command(
             int(any(each.severity != "info" and not each.stop for each in report.findings) or not report.ok)
         )
     require_cluster(file_requests, policy=policy)
-    with open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
+    with collector_paused(), open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.check(source, workers=usable_cores(), progress=step, **given(options))
         if file_requests:
             file = partial(rbac_repair.file_requests, report=report, exact=options.get("exact", False))

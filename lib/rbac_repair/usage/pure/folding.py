@@ -9,7 +9,7 @@ from rbac_repair.model.permission import MANY
 from rbac_repair.model.subject import NODE_PREFIX, RBAC_GROUP
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.rbac.evaluation.unlogged_checks import ADMISSION
-from rbac_repair.usage.pure.entry import Entry
+from rbac_repair.usage.pure.entry import Entry, Status
 
 _URI = re.compile(
     r"(/api/v1|/apis/([^/]+)/[^/]+)(?:/namespaces/([^/?%]+))?/([^/?]+)"
@@ -20,25 +20,33 @@ _LASTING = {"nodes", "csinodes", "leases", "namespaces", "watch", "proxy"}
 _LASTING_GROUPS = {RBAC_GROUP, ADMISSION}
 
 
-def fold(entry: Entry, kept_names: Container[str]) -> bool:
-    """Put MANY in the place of the object's name. Returns False if the entry is left as it is.
+def is_kubelet(entry: Entry) -> bool:
+    return entry.user.username.startswith(NODE_PREFIX) and not entry.impersonated_user
+
+
+def fold_url(uri: str, kept_names: Container[str], of_kubelet: bool) -> tuple[str, str]:
+    """The URL with MANY in the place of the object's name, and the name that it took out, if any.
 
     A kubelet follows its pods from one namespace to the next, so there the namespace is folded too.
     """
-    match = _URI.fullmatch(entry.uri)
+    match = _URI.fullmatch(uri)
     if not match:
-        return False
+        return uri, ""
     root, group, namespace, resource, name, subresource, selected = match.groups("")
-    is_node = entry.user.username.startswith(NODE_PREFIX) and not entry.impersonated_user
     name = name or selected
-    if resource in _LASTING or group in _LASTING_GROUPS or name in kept_names or not (name or (is_node and namespace)):
-        return False
-    scope = f"/namespaces/{MANY if is_node else namespace}" if namespace else ""
+    lasts = resource in _LASTING or group in _LASTING_GROUPS or name in kept_names
+    if lasts or not (name or (of_kubelet and namespace)):
+        return uri, ""
+    scope = f"/namespaces/{MANY if of_kubelet else namespace}" if namespace else ""
     target = f"?fieldSelector=metadata.name={MANY}" if selected else f"/{MANY}{subresource}" if name else ""
-    entry.uri = f"{root}{scope}/{resource}{target}"
-    if name and (status := entry.response_status) and status.message:
-        status.message = status.message.replace(f'"{name}"', f'"{MANY}"')
-    return True
+    return f"{root}{scope}/{resource}{target}", name
+
+
+def fold_message(status: Status, name: str) -> Status:
+    """A refused impersonation names its target only here, and an object may have the same name."""
+    if " cannot impersonate" in status.message:
+        return status
+    return Status(status.code, status.message.replace(f'"{name}"', f'"{MANY}"'))
 
 
 def listed_names(*policies: Policy) -> frozenset[str]:

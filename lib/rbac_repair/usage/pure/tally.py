@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,11 +16,16 @@ from rbac_repair.model.span import Span
 from rbac_repair.model.subject import Subject
 from rbac_repair.usage.pure.entry import Entry, FullEntry
 from rbac_repair.usage.pure.event import AuditEvent, event_of, succeeded
-from rbac_repair.usage.pure.folding import fold
+from rbac_repair.usage.pure.folding import fold_message, fold_url, is_kubelet
 from rbac_repair.usage.pure.timeline import Renewals, Timeline
 
-_BATCH = 50_000
-"""Equal entries are counted in their packed form, and taken apart only when there are so many distinct ones."""
+NameTest = Callable[[AuditEvent], bool]
+"""Whether a folded event may stand for even a few names, since the job treats them all alike."""
+_Urls = dict[str, dict[str, int]]
+"""The counts of URLs that differ only in a name, under the URL with that name folded. With many, only that is left."""
+
+_BATCH = 400_000
+"""Equal entries are only counted until there are so many, so that each distinct one is folded once."""
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Entry).decode
 _SELECTOR = re.compile(r"[?&](fieldSelector=[^&]*)")
@@ -67,9 +72,10 @@ class Tally:
         self.damaged = 0
         """Those of the skipped lines that were audit events."""
         self.timeline = Timeline()
-        self._pending: Counter[bytes] = Counter()
-        self._alike: dict[bytes, dict[bytes, int]] = {}
-        """Entries that differ only in a name, under the entry with that name folded. With many, only that is left."""
+        self._pending: defaultdict[bytes, dict[str, int]] = defaultdict(dict)
+        self._pending_count = 0
+        self._counted: defaultdict[bytes, _Urls] = defaultdict(dict)
+        """By the rest of the entry, packed. Apart from their URLs, few of a log's entries differ."""
 
     def note_times(self, entries: Iterable[FullEntry]) -> None:
         spans = []
@@ -86,11 +92,15 @@ class Tally:
         self.recognised += len(entries)
         if self.selection.refusals:
             entries = [entry for entry in entries if not succeeded(entry)]
+        pending = self._pending
         for entry in entries:
-            if "?" in entry.uri:
-                entry.uri = _without_query(entry.uri)
-        self._pending.update(map(_pack, entries))
-        if len(self._pending) > _BATCH:
+            uri, entry.uri = entry.uri, ""
+            if "?" in uri:
+                uri = _without_query(uri)
+            counts = pending[_pack(entry)]
+            counts[uri] = counts.get(uri, 0) + 1
+        self._pending_count += len(entries)
+        if self._pending_count > _BATCH or len(pending) > _BATCH // 8:
             self.settle()
 
     def add_found(self, found: Iterable[FullEntry | None]) -> int:
@@ -103,26 +113,26 @@ class Tally:
         return len(entries)
 
     def settle(self) -> None:
-        kept_names, role_names = self.selection.kept_names, self.selection.role_names
-        for packed, count in self._pending.items():
-            entry = _unpack(packed)
-            if entry.created and not role_names:
-                entry.created = ""
-                packed = _pack(entry)
-            self._count(_pack(entry) if kept_names is not None and fold(entry, kept_names) else packed, packed, count)
+        for packed, uris in self._pending.items():
+            self._settle(packed, uris)
         self._pending.clear()
+        self._pending_count = 0
 
-    def _count(self, folded: bytes, packed: bytes, count: int) -> None:
-        """The outcome is the same in whatever order the entries come."""
-        alike = self._alike.get(folded)
-        if alike is None:
-            self._alike[folded] = {packed: count}
-        elif folded in alike:
-            alike[folded] += count
-        else:
-            alike[packed] = alike.get(packed, 0) + count
-            if len(alike) > MOST_NAMES or packed == folded:
-                self._alike[folded] = {folded: sum(alike.values())}
+    def _settle(self, packed: bytes, uris: dict[str, int]) -> None:
+        entry, kept_names = _unpack(packed), self.selection.kept_names
+        if entry.created and not self.selection.role_names:
+            entry.created = ""
+            packed = _pack(entry)
+        of_kubelet, status, urls = is_kubelet(entry), entry.response_status, self._counted[packed]
+        for uri, count in uris.items():
+            folded, name = (uri, "") if kept_names is None else fold_url(uri, kept_names, of_kubelet)
+            if name and status and status.message:
+                entry.response_status = fold_message(status, name)
+                _count(self._counted[_pack(entry)], folded, uri, count)
+            else:
+                _count(urls, folded, uri, count)
+        if not urls:
+            del self._counted[packed]
 
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
@@ -130,26 +140,52 @@ class Tally:
         self.damaged += other.damaged
         self.timeline.merge(other.timeline)
         other.settle()
-        if not self._alike:
-            self._alike = other._alike
-            return
-        for folded, alike in other._alike.items():
-            for packed, count in alike.items():
-                self._count(folded, packed, count)
+        for packed, theirs in other._counted.items():
+            if (ours := self._counted.setdefault(packed, theirs)) is not theirs:
+                for folded, alike in theirs.items():
+                    for uri, count in alike.items():
+                        _count(ours, folded, uri, count)
 
-    def events(self) -> Counter[AuditEvent]:
+    def events(self, needs_no_name: NameTest | None = None) -> Counter[AuditEvent]:
         """How often each happened. A watch is logged when it starts and when it ends, and counts once."""
         self.settle()
         started, finished = Counter[AuditEvent](), Counter[AuditEvent]()
-        for alike in self._alike.values():
-            for packed, count in alike.items():
-                entry = _unpack(packed)
-                if (event := event_of(entry)) and self.selection.keeps(event):
-                    counts = started if entry.stage == "ResponseStarted" else finished
-                    counts[event] = counts.get(event, 0) + count
+        for packed, urls in self._counted.items():
+            entry = _unpack(packed)
+            counts = started if entry.stage == "ResponseStarted" else finished
+            for folded, alike in urls.items():
+                for event, count in _events_of(entry, folded, alike, needs_no_name):
+                    if event and self.selection.keeps(event):
+                        counts[event] = counts.get(event, 0) + count
         for event, count in started.items():
             finished[event] = max(count, finished[event])
         return finished
+
+
+def _count(urls: _Urls, folded: str, uri: str, count: int) -> None:
+    """The outcome is the same in whatever order the URLs come."""
+    alike = urls.get(folded)
+    if alike is None:
+        urls[folded] = {uri: count}
+    elif folded in alike:
+        alike[folded] += count
+    else:
+        alike[uri] = alike.get(uri, 0) + count
+        if len(alike) > MOST_NAMES or uri == folded:
+            urls[folded] = {folded: sum(alike.values())}
+
+
+def _events_of(
+    entry: Entry, folded: str, alike: dict[str, int], needs_no_name: NameTest | None
+) -> Iterator[tuple[AuditEvent | None, int]]:
+    if needs_no_name and len(alike) > 1:
+        entry.uri = folded
+        if (event := event_of(entry)) and needs_no_name(event):
+            yield event, sum(alike.values())
+            return
+    for uri, count in alike.items():
+        entry.uri = uri
+        yield event_of(entry), count
 
 
 def _without_query(uri: str) -> str:
