@@ -31,7 +31,7 @@ PARSED_IN_FULL = 5_000
 _ENTRY = msgspec.json.Decoder(Entry)
 _FULL_ENTRY = msgspec.json.Decoder(FullEntry)
 # A fifth of a real log's lines can be ordinary failures, such as a look for an object that is not there.
-_ORDINARY = rb'","message":"(?!admission)[^"\\]*(?:\\.[^"\\]*)*","reason":"(?:NotFound|AlreadyExists|Conflict)"'
+_ORDINARY = rb'","message":"(?!admission)[^"]*(?:(?<=\\)"[^"]*)*","reason":"(?:NotFound|AlreadyExists|Conflict)"'
 _ORDINARY_FAILURE = re.compile(b"Failure" + _ORDINARY)
 _LEASE = OWN_LEASE.encode()
 _REFUSAL_WORDS = (b"Failure", b"orbid")
