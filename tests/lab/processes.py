@@ -1,10 +1,13 @@
 """Child processes that cannot outlive the test process, and ports for them."""
 
 import concurrent.futures
+import contextlib
 import os
 import random
+import selectors
 import socket
 import subprocess
+from pathlib import Path
 
 # The kernel sends the parent-death signal when the spawning *thread* ends, so one lasting thread spawns all.
 _SPAWNER = concurrent.futures.ThreadPoolExecutor(1, thread_name_prefix="lab-spawner")
@@ -34,8 +37,19 @@ class Daemon:
             raise RuntimeError(f"{self.log.stem} ended with status {self.process.returncode}:\n{tail}")
 
     def stop(self):
+        """In a sandbox the server is a child of nsenter, and holds its port for a moment after nsenter has gone."""
+        pid, children = self.process.pid, []
+        if self.process.poll() is None:
+            for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+                with contextlib.suppress(ProcessLookupError):
+                    children.append(os.pidfd_open(int(child)))
         self.process.kill()
         self.process.wait()
+        for child in children:
+            with selectors.DefaultSelector() as ended:
+                ended.register(child, selectors.EVENT_READ)
+                ended.select(timeout=10)
+            os.close(child)
 
 
 def reserve_port(cleanup):
