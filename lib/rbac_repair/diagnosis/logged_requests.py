@@ -81,7 +81,7 @@ def evaluate_requests(observation: Observation, events: Mapping[AuditEvent, int]
     return verdicts
 
 
-def is_allowed_with_any_name(observation: Observation, event: AuditEvent) -> bool:
+def allows_any_name(observation: Observation, event: AuditEvent) -> bool:
     """For an event whose name is folded. What admission asks about a certificate request depends on which one it is."""
     return event.request.group != CERTIFICATES and all(map(observation.effective.allows, checks_of(event, observation)))
 

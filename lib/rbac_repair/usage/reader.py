@@ -6,7 +6,7 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from rbac_repair.model.span import Span
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.usage.pure.event import AuditEvent
 from rbac_repair.usage.pure.scanning import HEAD_BYTES, scan_lines, scanner_for
-from rbac_repair.usage.pure.tally import NameTest, Selection, Tally
+from rbac_repair.usage.pure.tally import Selection, Tally
 from rbac_repair.usage.pure.timeline import Timeline
 
 SPAN_BYTES = 4 << 20
@@ -58,7 +58,8 @@ class LogReader:
     workers: int = 1
     """More than one lets it fork this process for a large file."""
     progress: Progress = no_progress
-    needs_no_name: NameTest | None = None
+    allows_any_name: Callable[[AuditEvent], bool] | None = None
+    """For a job that needs the names of refused requests only."""
 
     def __post_init__(self) -> None:
         self._deadline = time.monotonic() + self.seconds
@@ -91,7 +92,7 @@ class LogReader:
         if skipped_files and len(skipped_files) == len(files):
             raise InputError(f"Found no readable audit log in {first_few(skipped_files)}. {_FORMATS}")
         return UsageRecord(
-            total.events(self.needs_no_name),
+            total.events(self.allows_any_name),
             [*self._notes, *self._shortfalls(total, skipped_files)],
             tuple((display_name(path), span) for path, span in spans.items()),
             tuple(timelines),

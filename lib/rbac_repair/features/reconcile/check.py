@@ -16,7 +16,7 @@ from rbac_repair.changes.grants.stored import check_grants
 from rbac_repair.changes.recordings.leftovers import check_recordings
 from rbac_repair.components.pure.unbound import unknown_workload_finding
 from rbac_repair.diagnosis.diagnose import diagnose, resolve_mode
-from rbac_repair.diagnosis.logged_requests import evaluate_requests, is_allowed_with_any_name
+from rbac_repair.diagnosis.logged_requests import allows_any_name, evaluate_requests
 from rbac_repair.diagnosis.observe import Observation, observe
 from rbac_repair.features.reconcile.check_files import check_files
 from rbac_repair.features.reconcile.decisions import Decisions, can_be_filed, decisions_on, is_for_the_node_role
@@ -165,9 +165,7 @@ def _read_logs(observation: Observation, logs: Logs) -> CheckedLogs:
         checked_logs = shared_logs_of(logs.shared or SharedLogs(own), observation, seconds, logs.min_span)
     else:
         selection = Selection(kept_names=None if logs.exact else listed_names(observation.effective))
-        reader = LogReader(
-            selection, seconds, logs.workers, logs.progress, partial(is_allowed_with_any_name, observation)
-        )
+        reader = LogReader(selection, seconds, logs.workers, logs.progress, partial(allows_any_name, observation))
         checked_logs = logs_in(source, read_log_if_any(reader, logs.given, observation.flags), logs.min_span)
     if not checked_logs.log.spans and not checked_logs.gaps:
         checked_logs.gaps.append(_NO_LOG)

@@ -33,6 +33,10 @@ class Status(_Part):
     code: int = 0
     message: str = ""
 
+    @property
+    def refuses_impersonation(self) -> bool:
+        return " cannot impersonate" in self.message
+
 
 class Annotations(_Part):
     decision: str = field(default="", name=DECISION)

@@ -62,7 +62,7 @@ def event_of(entry: Entry) -> AuditEvent | None:
     status = entry.response_status or _NO_STATUS
     request = _request(entry, caller)
     outcome = _outcome(request, entry.annotations.decision if entry.annotations else "", status)
-    if outcome == "denied" and " cannot impersonate" in status.message:
+    if outcome == "denied" and status.refuses_impersonation:
         refused = request_of_message(status.message)
         if refused and refused.verb.startswith("impersonate"):
             return AuditEvent(replace(refused, user=entry.user.username, groups=_groups(entry.user)), outcome)

@@ -44,7 +44,7 @@ def fold_url(uri: str, kept_names: Container[str], of_kubelet: bool) -> tuple[st
 
 def fold_message(status: Status, name: str) -> Status:
     """A refused impersonation names its target only here, and an object may have the same name."""
-    if " cannot impersonate" in status.message:
+    if status.refuses_impersonation:
         return status
     return Status(status.code, status.message.replace(f'"{name}"', f'"{MANY}"'))
 

@@ -19,13 +19,13 @@ from rbac_repair.usage.pure.event import AuditEvent, event_of, succeeded
 from rbac_repair.usage.pure.folding import fold_message, fold_url, is_kubelet
 from rbac_repair.usage.pure.timeline import Renewals, Timeline
 
-NameTest = Callable[[AuditEvent], bool]
-"""Whether a folded event may stand for even a few names, since the job treats them all alike."""
 _Urls = dict[str, dict[str, int]]
 """The counts of URLs that differ only in a name, under the URL with that name folded. With many, only that is left."""
 
 _BATCH = 400_000
-"""Equal entries are only counted until there are so many, so that each distinct one is folded once."""
+"""Names are folded after so many entries, so that an entry that repeats among them is folded only once."""
+_MOST_PACKED = 50_000
+"""A batch ends early when so many of its entries differ in more than their URLs, since those take more memory."""
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(Entry).decode
 _SELECTOR = re.compile(r"[?&](fieldSelector=[^&]*)")
@@ -100,7 +100,7 @@ class Tally:
             counts = pending[_pack(entry)]
             counts[uri] = counts.get(uri, 0) + 1
         self._pending_count += len(entries)
-        if self._pending_count > _BATCH or len(pending) > _BATCH // 8:
+        if self._pending_count > _BATCH or len(pending) > _MOST_PACKED:
             self.settle()
 
     def add_found(self, found: Iterable[FullEntry | None]) -> int:
@@ -123,16 +123,14 @@ class Tally:
         if entry.created and not self.selection.role_names:
             entry.created = ""
             packed = _pack(entry)
-        of_kubelet, status, urls = is_kubelet(entry), entry.response_status, self._counted[packed]
+        of_kubelet, status = is_kubelet(entry), entry.response_status
         for uri, count in uris.items():
             folded, name = (uri, "") if kept_names is None else fold_url(uri, kept_names, of_kubelet)
+            key = packed
             if name and status and status.message:
                 entry.response_status = fold_message(status, name)
-                _count(self._counted[_pack(entry)], folded, uri, count)
-            else:
-                _count(urls, folded, uri, count)
-        if not urls:
-            del self._counted[packed]
+                key = _pack(entry)
+            _count(self._counted[key], folded, uri, count)
 
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
@@ -146,15 +144,18 @@ class Tally:
                     for uri, count in alike.items():
                         _count(ours, folded, uri, count)
 
-    def events(self, needs_no_name: NameTest | None = None) -> Counter[AuditEvent]:
-        """How often each happened. A watch is logged when it starts and when it ends, and counts once."""
+    def events(self, allows_any_name: Callable[[AuditEvent], bool] | None = None) -> Counter[AuditEvent]:
+        """How often each happened. A watch is logged when it starts and when it ends, and counts once.
+
+        Where `allows_any_name` holds for an event with its name folded, even a few names are counted together.
+        """
         self.settle()
         started, finished = Counter[AuditEvent](), Counter[AuditEvent]()
         for packed, urls in self._counted.items():
             entry = _unpack(packed)
             counts = started if entry.stage == "ResponseStarted" else finished
             for folded, alike in urls.items():
-                for event, count in _events_of(entry, folded, alike, needs_no_name):
+                for event, count in _events_of(entry, folded, alike, allows_any_name):
                     if event and self.selection.keeps(event):
                         counts[event] = counts.get(event, 0) + count
         for event, count in started.items():
@@ -176,11 +177,11 @@ def _count(urls: _Urls, folded: str, uri: str, count: int) -> None:
 
 
 def _events_of(
-    entry: Entry, folded: str, alike: dict[str, int], needs_no_name: NameTest | None
+    entry: Entry, folded: str, alike: dict[str, int], allows_any_name: Callable[[AuditEvent], bool] | None
 ) -> Iterator[tuple[AuditEvent | None, int]]:
-    if needs_no_name and len(alike) > 1:
+    if allows_any_name and len(alike) > 1:
         entry.uri = folded
-        if (event := event_of(entry)) and needs_no_name(event):
+        if (event := event_of(entry)) and allows_any_name(event):
             yield event, sum(alike.values())
             return
     for uri, count in alike.items():
