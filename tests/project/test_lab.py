@@ -46,6 +46,7 @@ spec:
     spec: {containers: [{name: app, image: app}]}
 """
 ACCOUNT = "system:serviceaccount:web:app"
+REPLICA_SET_CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
 
 
@@ -96,13 +97,16 @@ def test_reviews_dry_runs_and_refusals_are_not_writes(plane):
 
 
 def test_controllers_run_under_their_own_identities_and_survive_a_reset(full_plane):
+    def made_since(mark):
+        return [write[:3] for write in full_plane.writes_since(mark, REPLICA_SET_CONTROLLER)]
+
     assert full_plane.api.get(f"{RBAC}/clusterroles/view")["rules"]
     for _ in range(2):
         mark = full_plane.mark()
         full_plane.apply(READER, DEPLOYMENT)
         lab.eventually(lambda: full_plane.api.get("/api/v1/pods")["items"])
-        writes = full_plane.writes_since(mark, "system:serviceaccount:kube-system:replicaset-controller")
-        assert ("create", "pods", "web") in [write[:3] for write in writes]
+        # The pod can be read before the server has ended and logged the request that created it.
+        lab.eventually(lambda mark=mark: ("create", "pods", "web") in made_since(mark), what="the pod in the log")
         full_plane.reset()
         assert full_plane.api.get("/api/v1/pods")["items"] == []
 
