@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import clusters, explaining, hooks, installs, logs, measure
+from benchmarks import clusters, explaining, hooks, installs, lasting, logs, measure
 
 ROWS = {
     row.__name__: row
@@ -14,6 +14,7 @@ ROWS = {
         explaining.explain,
         installs.install,
         installs.generate,
+        lasting.lasting,
         hooks.hook,
         logs.start,
     )
