@@ -13,7 +13,10 @@ check:
     exact: &exact
       type: [boolean, string]
       default: false
-      description: Only the verbs and names that were seen. By default a rule is widened to keep working.
+      description: Only the verbs and names that were seen. By default a role is widened to the whole job.
+    new-namespaces: &new-namespaces
+      type: string
+      description: A client that is to do in every namespace what it did in those that it created.
     file-requests:
       type: [boolean, string]
       default: false
@@ -255,6 +258,9 @@ approve:
     digest: &request-digest
       type: string
       description: Only if the requests are still those that were listed with this digest. Alone, it means all.
+    only:
+      type: string
+      description: Grant only this part, as in nodes or "patch nodes,list pods". The rest stays pending.
     ttl:
       type: [string, number]
       description: How long it lasts, as in 1h. Until it is revoked by default.
@@ -356,6 +362,7 @@ narrow:
       default: false
       description: Go on although the requests that get no role will be refused.
     exact: *exact
+    new-namespaces: *new-namespaces
     despite: *despite
     dry-run: *dry-run
     verbose: *verbose

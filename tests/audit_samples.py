@@ -73,9 +73,13 @@ def write_log(folder, events, name="audit.log"):
     return folder / name
 
 
-def backfill(plane):
-    """A stand-in for the day before the lab started, as a rotated copy of its audit log. Returns both files."""
-    return [write_log(plane.folder, ticks(), "audit.log.1"), plane.audit_log]
+def backfill(plane, *users):
+    """A stand-in for the day before the lab started, in which the `users` asked what they have asked since.
+
+    It is a rotated copy of the lab's audit log. Returns both files.
+    """
+    again = [{**each, "stageTimestamp": hours_ago(25)} for user in users for each in plane.events_since(0, user)]
+    return [write_log(plane.folder, [*again, *ticks()], "audit.log.1"), plane.audit_log]
 
 
 def read(path, workers=1, **selection):

@@ -33,6 +33,7 @@ class Decision(Writing):
 
 @dataclass(kw_only=True)
 class Approve(Decision):
+    only: str | None = None
     ttl: str | float | None = None
     allow_risky: bool = False
     despite: str | None = None

@@ -17,6 +17,7 @@ class Check(Action):
     min_span: str | float | None = None
     despite: str | None = None
     exact: bool = False
+    new_namespaces: str | None = None
 
     @property
     def writes(self) -> bool:
@@ -32,7 +33,8 @@ class Check(Action):
         )
         if not self.file_requests:
             return report
-        return report.followed_by(rbac_repair.file_requests(cluster, report, exact=self.exact))
+        filed = rbac_repair.file_requests(cluster, report, exact=self.exact, new_namespaces=self.new_namespaces or ())
+        return report.followed_by(filed)
 
 
 @dataclass(kw_only=True)
@@ -82,6 +84,7 @@ class Narrow(Writing):
     despite: str | None = None
     drop_omitted: bool = False
     exact: bool = False
+    new_namespaces: str | None = None
 
     @property
     def seconds(self) -> float:

@@ -112,7 +112,7 @@ def test_each_account_is_relayed_as_itself_and_a_signal_puts_everything_back(web
 
     assert all(allows(verb, "configmaps") for verb in ("create", "delete", "watch"))
     assert allows("list", "services")
-    assert not any((allows("list", "secrets"), allows("list", "pods"), allows("update", "configmaps", "x")))
+    assert not any((allows("list", "secrets"), allows("list", "pods"), allows("update", "services", "x")))
     assert {each["request"]["resource"] for each in by_code["omitted"]} == {"secrets", "users"}
     assert {row["subject"] for row in report["rows"]} == {APP}
     *left_alone, same_account = by_code["skipped"]

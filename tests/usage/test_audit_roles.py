@@ -120,7 +120,7 @@ def test_all_includes_what_the_server_checks_without_logging(tmp_path):
         allowed("ci", "patch", "/api/v1/namespaces/web/services/db", code=201),
         allowed("ci", "list", PODS, impersonatedUser={"username": "jo", "groups": ["devs", "system:authenticated"]}),
     ]
-    report = rbac_repair.audit(write_log(tmp_path, events), users="ci", all_requests=True, allow_risky=True)
+    report = rbac_repair.audit(write_log(tmp_path, events), users="ci", all_requests=True, allow_risky=True, exact=True)
     assert grants(report) == {
         "ci": {
             'patch services "db" in web',
@@ -138,10 +138,9 @@ def test_a_saved_policy_drops_what_is_allowed_by_now_and_offline_says_that_it_di
     reader = role("reader", {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]})
     (tmp_path / "policy.yaml").write_text(yaml.safe_dump_all([reader, binding("jo", "reader", user("jo"))]))
     report = rbac_repair.audit(log, rbac_repair.load_snapshot(tmp_path / "policy.yaml"))
-    assert grants(report) == {"jo": {"list pods in web", "watch pods in web"}}
+    assert grants(report) == {"jo": {"watch pods in web"}}
     assert [(each.code, each.severity) for each in report.findings] == [
         ("missing-permission", "error"),
-        ("widened", "info"),
         ("already-allowed", "info"),
     ]
     assert "not-rechecked" in command("audit", log, "--offline").stdout

@@ -106,6 +106,12 @@ allow_risky_option = click.option(
 exact_option = click.option(
     "--exact",
     is_flag=True,
-    help="Only the verbs and names that were seen. By default a rule is widened to keep working.",
+    help="Only the verbs and names that were seen. By default a role is widened to the whole job.",
+)
+new_namespaces_option = click.option(
+    "--new-namespaces",
+    metavar="SUBJECT",
+    multiple=True,
+    help="Let this client do in every namespace what it did in those that it created. Repeatable.",
 )
 reason_option = click.option("--reason", metavar="TEXT", help="The reason, which is stored with the decision.")

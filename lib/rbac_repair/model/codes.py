@@ -97,6 +97,7 @@ class Codes:
 
     # Proposals, logs and queries
     ALLOWED: Final = Code("allowed")
+    EXISTING_ROLE: Final = Code("existing-role")
     NEAR_MISS: Final = Code("near-miss")
     NOT_RECHECKED: Final = Code("not-rechecked")
     NOT_UNDERSTOOD: Final = Code("not-understood")
@@ -104,9 +105,12 @@ class Codes:
     OMITTED: Final = Code("omitted")
     OUTSIDE_RBAC: Final = Code("outside-rbac")
     RISKY: Final = Code("risky")
+    SETTLED: Final = Code("settled")
     SKIPPED: Final = Code("skipped")
     TRUNCATED: Final = Code("truncated")
+    UNSETTLED: Final = Code("unsettled")
     WIDENED: Final = Code("widened")
+    WITHHELD: Final = Code("withheld")
 
     # review
     ADMIN_PATH: Final = Code("admin-path")

@@ -142,6 +142,8 @@ class Report:
     """Which one the report is about: its context and its server, or those of a snapshot."""
     coverage: Coverage | None = None
     """What a check saw, and what it did not."""
+    asked: tuple[Request, ...] = field(default=(), compare=False, repr=False)
+    """All that the refused callers were seen to ask, from which `file_requests` tells their jobs."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "summary", sentences(self._outcome, spelled(self.next_step)))

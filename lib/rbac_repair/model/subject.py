@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rbac_repair.model.component import DNS_LABEL
@@ -119,3 +119,8 @@ class Identity(NamedTuple):
 
 
 ALL_NODES = Subject("Group", NODES)
+
+
+def parse_subjects(given: str | Iterable[str]) -> tuple[Subject, ...]:
+    """A user's name may hold commas and spaces, so one text is one subject."""
+    return tuple(map(Subject.parse, [given] if isinstance(given, str) else given))

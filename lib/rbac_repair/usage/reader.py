@@ -6,7 +6,7 @@ import hashlib
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -40,6 +40,8 @@ class UsageRecord(NamedTuple):
     """Each file or folder that was named, and its first and last time; None where its events give no time."""
     timelines: tuple[Timeline, ...] = ()
     """One for each file."""
+    first_seen: Callable[[Container[str]], Mapping[AuditEvent, int]] = lambda _: {}
+    """For some users, when each of their events first happened, in seconds since 1970."""
 
     @property
     def span(self) -> Span | None:
@@ -96,6 +98,7 @@ class LogReader:
             [*self._notes, *self._shortfalls(total, skipped_files)],
             tuple((display_name(path), span) for path, span in spans.items()),
             tuple(timelines),
+            total.first_seen,
         )
 
     def read_file(self, path: PathLike) -> Tally:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -28,9 +28,11 @@ from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.stored import now
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import Subject, parse_subjects
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.proposals.least_roles import why_unfit
+from rbac_repair.proposals.learning import Background, work_in_new_namespaces
+from rbac_repair.proposals.omissions import why_unfit
+from rbac_repair.proposals.proposer import need_of
 
 _RESERVE_SECONDS = 3.0
 _FORECAST = "seen in an audit log, and allowed by no role"
@@ -41,7 +43,9 @@ def read_queue(cluster: Cluster) -> Queue:
 
 
 @names_its_cluster
-def file_requests(cluster: Cluster, report: Report, *, exact: bool = False) -> Report:
+def file_requests(
+    cluster: Cluster, report: Report, *, exact: bool = False, new_namespaces: str | Iterable[str] = ()
+) -> Report:
     """File what the report shows that a grant would fix, except what `repair` closes. Nothing is granted.
 
     A subject gets one request, and a second for what is risky. Filing the same findings again writes nothing.
@@ -49,12 +53,16 @@ def file_requests(cluster: Cluster, report: Report, *, exact: bool = False) -> R
     kubelets = {each.details.get("user", "") for each in report.findings if each.code == Codes.KUBELET_NAME}
     findings = tuple(each for each in report.findings if _is_for_a_person(each, kubelets))
     asks = list(asks_in(Report(findings=findings), _FORECAST))
+    whole = "AlwaysAllow" in report.mode.observed
+    background = Background(requests=report.asked, whole=whole, new_namespaces=parse_subjects(new_namespaces))
+    asks += (Ask(need_of(each, _FORECAST), each.groups) for each in work_in_new_namespaces(background))
     # No role can be put in a namespace that has gone, so it would hold up the rest of its subject's request.
     places = {"", *(Ref.of(each).name for each in (cluster.list("Namespace") if asks else ()))}
     gone = {ask.need.permission.namespace for ask in asks} - places
-    kept = [ask for ask in asks if ask.need.permission.namespace in places]
     withdrawn = _withdraw_outside(cluster, places) if asks else Report()
-    filed = withdrawn.followed_by(file_asks(cluster, kept, exact=exact, standing=True))
+    filed = withdrawn.followed_by(
+        file_asks(cluster, asks, exact=exact, standing=True, background=background, places=places)
+    )
     if any(finding.code == Codes.REQUEST_FILED for finding in filed.findings):
         filed = replace(filed, next_step=suggest("To see what is pending, run: {}", "requests"))
     if not gone:
@@ -82,12 +90,20 @@ def _is_for_a_person(finding: Finding, kubelets: set[str]) -> bool:
 
 
 def file_asks(
-    cluster: Cluster, asks: Iterable[Ask], *, bundle: bool = False, exact: bool = False, standing: bool = False
+    cluster: Cluster,
+    asks: Iterable[Ask],
+    *,
+    bundle: bool = False,
+    exact: bool = False,
+    standing: bool = False,
+    background: Background | None = None,
+    places: Container[str] | None = None,
 ) -> Report:
     """File what today's policy still refuses. Nothing is granted, and an error means that it should be tried again.
 
     With `bundle`, all that a subject lacks is one request, and it is not widened: it was worked out, not observed.
     `standing` asks are all that is known of their subjects and come again unchanged, so repeats are not counted.
+    With `places`, nothing is filed for any other namespace.
     """
     eligible, findings = _screened(asks)
     if not eligible:
@@ -99,7 +115,11 @@ def file_asks(
         subject, permission, _ = ask.need
         return not queue.is_denied(subject, permission) and not is_allowed(policy, subject, ask.groups, permission)
 
-    wanted = widened_asks(list(filter(is_open, eligible)), queue, exact=exact or bundle)
+    background = background or Background()
+    # What such a client may do in one namespace is still to be asked for in all.
+    seen = [ask for ask in eligible if is_open(ask) or ask.need.subject in background.new_namespaces]
+    wanted = widened_asks(seen, queue, background, exact=exact or bundle)
+    wanted = [ask for ask in wanted if places is None or ask.need.permission.namespace in places]
     by_request: dict[str, list[Ask]] = defaultdict(list)
     for ask in filter(is_open, wanted):
         by_request[queue.asking_for(*ask.need[:2])].append(ask)

@@ -12,6 +12,13 @@ from rbac_repair.cli.options import reason_option
 
 @click.command("approve")
 @decision_options
+@click.option(
+    "--only",
+    metavar="PERMISSION",
+    multiple=True,
+    callback=lambda _context, _option, values: values or None,
+    help="Grant only this part, as in nodes or 'patch nodes'. The rest stays pending. Repeatable.",
+)
 @click.option("--ttl", metavar="DURATION", help="How long it lasts, as in 1h. Until it is revoked by default.")
 @reason_option
 @options.allow_risky_option

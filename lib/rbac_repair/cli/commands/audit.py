@@ -8,7 +8,14 @@ import click
 import rbac_repair
 from rbac_repair.cli.console import finish, progress
 from rbac_repair.cli.filing import file_requests_option, filed, require_cluster
-from rbac_repair.cli.options import allow_risky_option, despite_option, exact_option, given, output_option
+from rbac_repair.cli.options import (
+    allow_risky_option,
+    despite_option,
+    exact_option,
+    given,
+    new_namespaces_option,
+    output_option,
+)
 from rbac_repair.cli.source import open_source, source_options
 
 
@@ -19,6 +26,7 @@ from rbac_repair.cli.source import open_source, source_options
 @click.option("--offline", is_flag=True, help="Do not check whether the requests are still denied.")
 @allow_risky_option
 @exact_option
+@new_namespaces_option
 @despite_option
 @file_requests_option
 @source_options

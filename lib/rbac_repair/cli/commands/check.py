@@ -18,6 +18,7 @@ from rbac_repair.cli.options import (
     given,
     min_span_option,
     mode_options,
+    new_namespaces_option,
     output_option,
     settings_options,
 )
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 @despite_option
 @allow_risky_option
 @exact_option
+@new_namespaces_option
 @file_requests_option
 @settings_options
 @source_options
@@ -79,7 +81,8 @@ def command(
     with collector_paused(), open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.check(source, workers=usable_cores(), progress=step, **given(options))
         if file_requests:
-            file = partial(rbac_repair.file_requests, report=report, exact=options.get("exact", False))
+            terms = {name: options[name] for name in ("exact", "new_namespaces")}
+            file = partial(rbac_repair.file_requests, report=report, **terms)
             report = after_filing(source, report, file, output)
         if output == "prometheus":
             click.echo(rbac_repair.format_metrics(report, pending_requests=_pending(source)), nl=False)

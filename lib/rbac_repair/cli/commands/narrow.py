@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @options.allow_risky_option
 @click.option("--drop-omitted", is_flag=True, help="Short for --despite omitted,missing-namespace.")
 @options.exact_option
+@options.new_namespaces_option
 @click.option("--flags-file", type=click.Path(), help="The API server's flags file or static pod manifest.")
 @options.dry_run_option
 @options.yes_option

@@ -23,7 +23,7 @@ from rbac_repair.cli.spelling import as_typed
 from rbac_repair.output.formats import OBJECT_FORMATS
 
 _FOR_A_PROGRAM = {"run_as": "--as", "subject": "--subject"}
-_FOR_PODS = {"duration": "--for", "listen": "--listen", "namespaces": "--namespaces", "allow_risky": "--allow-risky"}
+_FOR_PODS = {"duration": "--for", "listen": "--listen", "namespaces": "--namespaces"}
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})

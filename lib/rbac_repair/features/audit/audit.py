@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,15 +20,19 @@ from rbac_repair.files.disk import PathLike
 from rbac_repair.model.codes import Code, Codes
 from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.errors import InputError
-from rbac_repair.model.permission import Permission, minimal
+from rbac_repair.model.permission import Permission
 from rbac_repair.model.report import Evidence, Finding, Mode, Progress, Report, Severity, no_progress
 from rbac_repair.model.request import Request, in_order
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import parse_subjects
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.proposals.least_roles import Proposal, propose_for_requests, refusal_code
+from rbac_repair.proposals.learning import Background
+from rbac_repair.proposals.omissions import refusal_code
+from rbac_repair.proposals.proposer import Proposal, propose_for_requests
+from rbac_repair.proposals.settling import trials
 from rbac_repair.rbac.evaluation.streaming import second_check
 from rbac_repair.usage.evidence import read_log
-from rbac_repair.usage.pure.event import AuditEvent
+from rbac_repair.usage.pure.coverage import DAY
+from rbac_repair.usage.pure.event import AuditEvent, first_asked
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.role_writes import behind_writes, role_writes
 from rbac_repair.usage.pure.tally import Selection
@@ -80,6 +84,7 @@ def audit(
     all_requests: bool = False,
     allow_risky: bool = False,
     exact: bool = False,
+    new_namespaces: str | Iterable[str] = (),
     despite: Despite = (),
     flags_file: PathLike | None = None,
     workers: int = 1,
@@ -92,7 +97,7 @@ def audit(
     """
     require_understood(cluster)
     gate = Gate(despite)
-    subjects = tuple(map(Subject.parse, [users] if isinstance(users, str) else users))
+    subjects, makers = parse_subjects(users), parse_subjects(new_namespaces)
     if all_requests and not subjects:
         raise InputError(joined("Roles for all requests need a user.", suggest("Add {}.", user=True)))
     authorizer = Authorizer(cluster) if cluster else None
@@ -106,10 +111,14 @@ def audit(
     reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
     log = read_log(reader, logs, flags) or reader.read(())
     found = triage(log.events, selection, authorizer.version if authorizer else "")
-    propose = partial(propose_for_requests, allow_risky=allow_risky, exact=exact)
+    # With all requests the roles are to stand alone, so what is held today does not count.
+    policy = None if authorizer is None else authorizer.policy.roles_only() if all_requests else authorizer.policy
+    background = Background(whole=all_requests, policy=policy, new_namespaces=makers)
+    propose = partial(propose_for_requests, background=background, allow_risky=allow_risky, exact=exact)
     if all_requests:
         writes = [each for each in role_writes(log.events) if selection.includes(each.request)]
         held, notes = behind_writes(writes, authorizer.policy if authorizer and writes else None)
+        notes += _settling(log, found.wanted, background, exact=exact)
         report = _report(log, found._replace(wanted=found.wanted + Counter(held)), selection, propose, notes)
     elif authorizer is None:
         report = _report(log, found, selection, propose, [_UNCHECKED])
@@ -153,6 +162,13 @@ def recheck(found: Triage, authorizer: Authorizer) -> Triage:
         else:
             denied[request] = count
     return Triage(denied, left_out, frozenset(denied.keys() & answers.keys()), found.unlogged)
+
+
+def _settling(log: UsageRecord, wanted: Collection[Request], background: Background, *, exact: bool) -> list[Finding]:
+    users = {request.user for request in wanted}
+    first_seen = first_asked(log.first_seen(users), lambda event: (event.request, *event.implied), users)
+    is_short = log.span is None or log.span.last - log.span.first < DAY
+    return [each.finding(waived=is_short) for each in trials(wanted, first_seen, log.span, background, exact=exact)]
 
 
 def _why_left_out(request: Request, outcome: str) -> Code | None:
@@ -217,11 +233,8 @@ def _left_out(left_out: Mapping[tuple[Code, Request], int]) -> Iterator[Finding]
 
 
 def _rows(proposal: Proposal) -> Iterator[dict[str, Any]]:
-    by_subject: dict[str, set[Permission]] = defaultdict(set)
-    for (subject, _), wider in proposal.widened.items():
-        by_subject[str(subject)].update(wider.permissions)
-    for name, permissions in sorted(by_subject.items()):
-        yield {"subject": name, "grant": [str(each) for each in sorted(minimal(permissions))]}
+    for subject in sorted(proposal.rules, key=str):
+        yield {"subject": str(subject), "grant": proposal.listed(subject)}
 
 
 def _summary(found: Triage, proposal: Proposal, noun: str) -> str:

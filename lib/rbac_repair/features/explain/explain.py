@@ -14,7 +14,7 @@ from rbac_repair.model.objects import Obj
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.settings import Options, Settings
 from rbac_repair.model.words import plural
-from rbac_repair.proposals.least_roles import Proposal, propose
+from rbac_repair.proposals.proposer import Proposal, propose
 from rbac_repair.refusals.refusal import MAX_DISTINCT, Explanation, Tally
 from rbac_repair.refusals.scanning import refusals_in
 from rbac_repair.refusals.wording import finding_of, needs_of

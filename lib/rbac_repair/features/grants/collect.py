@@ -19,7 +19,7 @@ from rbac_repair.model.report import Report
 from rbac_repair.model.request import Request
 from rbac_repair.model.stored import read_record, record_text
 from rbac_repair.model.subject import Subject
-from rbac_repair.proposals.least_roles import need_of
+from rbac_repair.proposals.proposer import need_of
 from rbac_repair.usage.evidence import own_log_path
 from rbac_repair.usage.log_tail import VERSION, Place, read_on
 from rbac_repair.usage.pure.scanning import scan_lines

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import structs
+
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.live import Cluster
 from rbac_repair.changes.grants.pure.offer import Offer, objections, why_never
 from rbac_repair.changes.requests.filing import read_queue
 from rbac_repair.changes.requests.pure.queue import Queue
 from rbac_repair.changes.requests.pure.record import PermissionRequest, request_ref
+from rbac_repair.features.grants.pure.parts import Part
 from rbac_repair.features.grants.pure.selection import Selector, digest_of, unknown_id
 from rbac_repair.kube.reading import read_policy
 from rbac_repair.model.codes import Codes
@@ -33,6 +36,7 @@ class Listing:
     queue: Queue
     policy: Policy
     ids: list[str]
+    part: Part | None = None
 
     @classmethod
     def read(cls, cluster: Cluster, selector: Selector, *, denied: bool = False, judged: bool = True) -> Listing:
@@ -43,6 +47,20 @@ class Listing:
         policy = read_policy(cluster) if queue.requests and (judged or not selector.ids) else Policy({})
         settled = () if selector.ids else set(queue.settled(policy))
         return cls(selector, queue, policy, selector.choose(queue, settled, denied=denied))
+
+    def narrowed_to(self, part: Part) -> Listing:
+        part.require_in([each for request in self.requests for each in request.permissions])
+        return replace(self, part=part)
+
+    def chosen(self, request: PermissionRequest) -> PermissionRequest:
+        """The request with only the permissions that are to be decided."""
+        return structs.replace(request, permissions=self.part.of(request.permissions)) if self.part else request
+
+    @property
+    def decided(self) -> list[str]:
+        """The IDs of those with something to decide."""
+        untouched = {each.id for each in self.requests if not self.chosen(each).permissions}
+        return [each for each in self.ids if each not in untouched]
 
     @property
     def requests(self) -> list[PermissionRequest]:
@@ -62,7 +80,8 @@ class Listing:
                 yield Finding(code, "warning", str(error), fix, "confirmed", details={"id": identifier})
 
     def report(self) -> Report:
-        rows = tuple(map(self._row, sorted(self.requests, key=lambda each: each.subject)))
+        shown = (each for each in self.requests if self.chosen(each).permissions)
+        rows = tuple(map(self._row, sorted(shown, key=lambda each: each.subject)))
         return Report(rows=rows, findings=tuple(self.faults()), group_by="subject")
 
     def suggest(self, template: str, name: str, **options: str | bool) -> Text:
@@ -70,7 +89,7 @@ class Listing:
         return self.selector.suggest(template, name, digest="" if self.selector.is_whole else self.digest, **options)
 
     def _row(self, request: PermissionRequest) -> dict[str, Any]:
-        offers = [] if why_never(request.subject) else [offer_of(request)]
+        offers = [] if why_never(request.subject) else [offer_of(self.chosen(request))]
         found = (each for offer in offers for each in objections(self.policy, offer, timed=False, allow_risky=False))
         return {
             "id": request.id,
@@ -79,7 +98,7 @@ class Listing:
             "state": request.state,
             "count": request.count,
             "last_seen": moment_text(request.last_seen),
-            "permissions": [str(each) for each in sorted(minimal(request.permissions))],
+            "permissions": [str(each) for each in sorted(minimal(self.chosen(request).permissions))],
             "risk": [each.message for each in found],
             **(_evidence(request) if self.selector.ids else {}),
         }

@@ -11,7 +11,7 @@ import msgspec
 from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.live import Cluster
 from rbac_repair.changes.gate import UNCHANGED, Confirm, Despite, Gate
-from rbac_repair.changes.grants.pure.offer import Offer, objections, why_never
+from rbac_repair.changes.grants.pure.offer import Offer, objections, risks, why_never
 from rbac_repair.changes.grants.pure.record import grant_id_of, parse_ttl
 from rbac_repair.changes.requests.pure.queue import Queue
 from rbac_repair.changes.requests.pure.record import Denial, PermissionRequest, read_request, request_ref
@@ -28,17 +28,18 @@ from rbac_repair.features.grants.issuing import (
     withdrawal,
 )
 from rbac_repair.features.grants.listing import Listing, offer_of, stored_request
+from rbac_repair.features.grants.pure.parts import Part
 from rbac_repair.features.grants.pure.selection import Selector, checked_digest
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, joined, run, suggest
 from rbac_repair.model.errors import AdmissionError, ClusterError, InputError
 from rbac_repair.model.objects import BINDING_KINDS
+from rbac_repair.model.permission import minimal, uncovered
 from rbac_repair.model.plan import Write, net_writes
 from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress
 from rbac_repair.model.stored import LaterFormatError, clipped, now
 from rbac_repair.model.user_input import parse_list
-from rbac_repair.model.words import plural
-from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.model.words import first_few, plural
 
 _NOT_DENIED = "Nothing was denied."
 
@@ -61,6 +62,7 @@ def approve(
     namespace: str | None = None,
     digest: str | None = None,
     confirm: Confirm | None = None,
+    only: str | Iterable[str] | None = None,
     ttl: str | float | None = None,
     reason: str = "",
     allow_risky: bool = False,
@@ -71,6 +73,7 @@ def approve(
 ) -> Report:
     """Grant exactly what the requests ask for, for `ttl` or for good. Naming a denied one overrules the denial.
 
+    With `only`, such as `nodes` or `patch nodes`, it grants that part, and the rest stays as a request.
     Any selection other than whole IDs needs the `digest` of its listing, or a yes from `confirm`. `ended_by` is for
     the charm, whose hooks end timed grants.
     """
@@ -78,10 +81,12 @@ def approve(
     gate, seconds = Gate(overridden), None if ttl is None else parse_ttl(ttl)
     terms = Terms(seconds=seconds, allow_risky=allow_risky, reason=reason, ended_by=ended_by or "")
     listing = Listing.read(cluster, _selector(request_id, subject, namespace, digest))
+    part = None if only is None else Part.parse(only)
 
     def again(template: str, *, risky: bool = allow_risky) -> Text:
         lasts, codes = f"{seconds}s" if seconds else "", ",".join(overridden)
-        return listing.suggest(template, "approve", ttl=lasts, reason=reason, allow_risky=risky, despite=codes)
+        options: dict[str, str | bool] = {"only": str(part or ""), "ttl": lasts, "reason": reason}
+        return listing.suggest(template, "approve", **options, allow_risky=risky, despite=codes)
 
     refusal = _not_as_listed(listing, digest)
     if listing.selector.ids:
@@ -89,17 +94,18 @@ def approve(
     if refusal:
         return Report(findings=tuple(refusal), dry_run=dry_run, summary=NOT_GRANTED)
 
+    listing = listing.narrowed_to(part) if part else listing
     terms = with_ender(cluster, listing.policy, terms)
-    risks, refused = _risks(listing, terms), NOT_GRANTED
-    if risks and not allow_risky and not _is_single(listing):
-        risks = [replace(finding, advice=again("If you are sure, run: {}", risky=True)) for finding in risks]
-        refused += f" The selection holds {plural(len({each.details['id'] for each in risks}), 'risky request')}."
-    notes = (*risks, *ending_findings(_offers(listing).values(), terms))
+    risky, refused = _risks(listing, terms), NOT_GRANTED
+    if risky and not allow_risky and not _is_single(listing):
+        risky = [replace(finding, advice=again("If you are sure, run: {}", risky=True)) for finding in risky]
+        refused += f" The selection holds {plural(len({each.details['id'] for each in risky}), 'risky request')}."
+    notes = (*risky, *ending_findings(_offers(listing).values(), terms))
     exactly = again("To approve exactly these, run: {}")
     writer = Writer(cluster, dry_run=dry_run, progress=progress)
 
     def approved(identifier: str) -> Report:
-        return _approve(writer, listing.policy, listing.queue.requests[identifier], terms, gate)
+        return _approve(writer, listing, listing.queue.requests[identifier], terms, gate)
 
     def approve_all() -> Report:
         try:
@@ -171,7 +177,7 @@ def _decide(gate: Gate, listing: Listing, plan: Report, write: Callable[[], Repo
         # A person judges the requests, and not the ConfigMaps that hold them.
         return not (asks and consent.confirm) or consent.confirm(with_rows(replace(shown, changes=(), dry_run=False)))
 
-    decided = tuple(Change("update", *request_ref(each)) for each in listing.ids)
+    decided = tuple(Change("update", *request_ref(each)) for each in listing.decided)
     report = gate.carry_out(replace(plan, changes=decided), write, dry_run=False, confirm=confirmed)
     return with_rows(replace(report, summary=consent.refused)) if report.summary == UNCHANGED else report
 
@@ -199,7 +205,8 @@ def _not_as_listed(listing: Listing, digest: str | None) -> list[Finding]:
 
 
 def _offers(listing: Listing) -> dict[str, Offer]:
-    return {request.id: offer_of(request) for request in listing.requests if not why_never(request.subject)}
+    chosen = {request.id: listing.chosen(request) for request in listing.requests if not why_never(request.subject)}
+    return {key: offer_of(request) for key, request in chosen.items() if request.permissions}
 
 
 def _risks(listing: Listing, terms: Terms) -> list[Finding]:
@@ -221,7 +228,7 @@ def _each(writer: Writer, listing: Listing, decide: Callable[[str], Report], ver
     with writer.guard():
         if _is_single(listing):
             return replace(decide(listing.ids[0]), changes=writer.changes)
-        for identifier in listing.ids:
+        for identifier in listing.decided:
             try:
                 report = decide(identifier)
             except (InputError, ClusterError) as error:
@@ -235,7 +242,7 @@ def _each(writer: Writer, listing: Listing, decide: Callable[[str], Report], ver
             else:
                 # A stop that was overridden is still an error here, and the grant's row shows that it was made.
                 whole, done = whole.followed_by(report), done + bool(report.ok or report.rows)
-        rest = suggest("For the rest, run: {}", "requests") if done < len(listing.ids) else ""
+        rest = suggest("For the rest, run: {}", "requests") if done < len(listing.decided) else ""
         return replace(whole, changes=writer.changes, summary=_outcome(verb, done, listing), next_step=rest)
 
 
@@ -247,24 +254,26 @@ def _with_grants_made(report: Report, writer: Writer) -> Report:
 
 
 def _counted(listing: Listing) -> str:
-    subjects = {request.subject for request in listing.requests}
-    return f"{plural(len(listing.ids), 'request')} of {plural(len(subjects), 'subject')}"
+    subjects = {request.subject for request in listing.requests if listing.chosen(request).permissions}
+    whole = f"{plural(len(listing.decided), 'request')} of {plural(len(subjects), 'subject')}"
+    return f"a part of {whole}" if listing.part else whole
 
 
 def _outcome(verb: str, done: int, listing: Listing) -> str:
-    if done == len(listing.ids):
+    if done == len(listing.decided):
         return f"{verb} {_counted(listing)}."
-    return f"{verb} {done} of {plural(len(listing.ids), 'request')}."
+    return f"{verb} {done} of {plural(len(listing.decided), 'request')}."
 
 
-def _approve(writer: Writer, policy: Policy, request: PermissionRequest, terms: Terms, gate: Gate) -> Report:
-    reason = terms.reason or f"Approved request {request.id}"
-    terms = replace(terms, reason=reason, request=request.id, requester=request.requester)
-    report = give(writer, Draft(policy, offer_of(request), terms), gate)
+def _approve(writer: Writer, listing: Listing, request: PermissionRequest, terms: Terms, gate: Gate) -> Report:
+    chosen = listing.chosen(request)
+    reason = terms.reason or f"Approved {'request' if chosen == request else 'a part of request'} {request.id}"
+    terms = replace(terms, reason=reason, request=chosen.id, requester=request.requester)
+    report = give(writer, Draft(listing.policy, offer_of(chosen), terms), gate)
     if not report.rows:
         return report
     try:
-        findings = converge(lambda: _close(writer, request))
+        findings = converge(lambda: _close(writer, request, chosen))
     except ClusterError as error:
         message = f"The access is granted, but its request is still stored. {error}"
         findings = [Finding(Codes.REQUEST_KEPT, "warning", message)]
@@ -297,7 +306,7 @@ def _deny(writer: Writer, identifier: str, denial: Denial) -> Report:
     return Report(summary=summary)
 
 
-def _close(writer: Writer, approved: PermissionRequest) -> list[Finding]:
+def _close(writer: Writer, approved: PermissionRequest, chosen: PermissionRequest) -> list[Finding]:
     """Delete the request that has been granted, unless that would lose someone else's denial."""
     present = writer.cluster.get(request_ref(approved.id))
     request = Queue([present] if present else []).requests.get(approved.id)
@@ -305,6 +314,22 @@ def _close(writer: Writer, approved: PermissionRequest) -> list[Finding]:
         message = f"The grant was taken back, because {request.denial.by} denied the request meanwhile."
         fix = suggest("To see why, run: {}", "requests", approved.id)
         return [Finding(Codes.REQUEST_KEPT, "error", message, fix, "confirmed", details={"id": approved.id})]
+    findings = _keep_the_rest(writer, request, chosen) if request else []
     if request:
         writer.apply([Write(present, None)])
-    return []
+    return findings
+
+
+def _keep_the_rest(writer: Writer, request: PermissionRequest, chosen: PermissionRequest) -> list[Finding]:
+    """An ID is the digest of the permissions, so what is left is another request."""
+    left = uncovered(request.permissions, chosen.permissions)
+    if not left:
+        return []
+    risky = tuple(risks(request.subject, minimal(left)))
+    companions = tuple(each for each in request.companions if each in left)
+    rest = msgspec.structs.replace(request, permissions=tuple(sorted(left)), risk=risky, companions=companions)
+    if writer.cluster.get(request_ref(rest.id)) is None:
+        writer.apply([Write(None, rest.config_map())])
+    message = f"The rest, {first_few(sorted(minimal(left)))}, stays {rest.state} as request {rest.id}."
+    fix = suggest("To refuse it, run: {}", "deny", rest.id) if rest.state == "pending" and not writer.dry_run else ""
+    return [Finding(Codes.REQUEST_FILED, "info", message, fix, details={"id": rest.id})]

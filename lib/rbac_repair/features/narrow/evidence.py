@@ -17,6 +17,9 @@ from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.request import Request, in_order
 from rbac_repair.model.subject import MASTERS, Subject
 from rbac_repair.model.words import first_few
+from rbac_repair.proposals.settling import Trial
+from rbac_repair.rbac.escalation.findings import path_finding
+from rbac_repair.rbac.escalation.paths import Finder
 from rbac_repair.rbac.evaluation.effects import given_by
 from rbac_repair.rbac.evaluation.node_graph import Link
 from rbac_repair.rbac.evaluation.policy import Policy
@@ -46,6 +49,21 @@ def log_stops(evidence: Evidence, min_span: float, ref: Ref) -> Iterator[Finding
     yield from evidence.log.findings
     for gap in evidence.gaps(min_span):
         yield (gap._replace(step=with_all_logs(ref)) if gap.step == EVERY_LOG else gap).as_stop()
+
+
+def settling(trials: Iterable[Trial], *, waived: bool) -> Iterator[Finding]:
+    for finding in (each.finding(waived=waived) for each in trials):
+        yield finding if finding.severity == "info" else finding.as_stop()
+
+
+def still_admins(after: Policy, subjects: Collection[Subject]) -> Iterator[Finding]:
+    """What a subject did may be enough to take the cluster. Then its new roles prevent only accidents."""
+    paths = Finder(after).paths() if subjects else {}
+    for subject in sorted(each for each in subjects if each != Subject("Group", MASTERS)):
+        ways = (paths.get(each) for each in (subject, *(Subject("Group", name) for name in subject.groups)))
+        if path := next(filter(None, ways), None):
+            finding = path_finding(subject, path)
+            yield replace(finding, severity="warning", message=f"Even with its new roles, {finding.message}")
 
 
 def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEvent], *, exact: bool) -> BindingUse:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rbac_repair.access.cluster_name import names_its_cluster
@@ -24,7 +25,9 @@ from rbac_repair.features.narrow.evidence import (
     blind_spots,
     log_stops,
     requests_through,
+    settling,
     silent_users,
+    still_admins,
     with_all_logs,
 )
 from rbac_repair.features.narrow.pure.plan import Narrowing, Replacement, binding_alone
@@ -52,6 +55,7 @@ from rbac_repair.model.permission import Permission
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Finding, Progress, Report, no_progress
 from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.subject import Subject, parse_subjects
 from rbac_repair.model.user_input import parse_duration, parse_list
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.evaluation.effects import effects, simulate
@@ -60,6 +64,7 @@ from rbac_repair.rbac.risks.open_access import without_broad_groups
 from rbac_repair.usage.evidence import Evidence, Paths, read_log
 from rbac_repair.usage.pure.audit_policy import AuditPolicy, parse_audit_policy
 from rbac_repair.usage.pure.coverage import MIN_SPAN
+from rbac_repair.usage.pure.event import AuditEvent, first_asked
 from rbac_repair.usage.pure.folding import listed_names
 from rbac_repair.usage.pure.role_writes import role_writes
 from rbac_repair.usage.pure.tally import Selection
@@ -85,6 +90,7 @@ def narrow(
     allow_risky: bool = False,
     drop_omitted: bool = False,
     exact: bool = False,
+    new_namespaces: str | Iterable[str] = (),
     dry_run: bool = False,
     flags_file: PathLike | None = None,
     workers: int = 1,
@@ -99,6 +105,7 @@ def narrow(
     `reset_roles`: a binding whose removal is not verified yet is put back.
     """
     ref, span = binding_ref(binding, namespace), parse_duration(min_span)
+    makers = parse_subjects(new_namespaces)
     gate = Gate([*parse_list(despite), *((Codes.OMITTED, Codes.MISSING_NAMESPACE) if drop_omitted else ())])
     settings, flags = Settings.parse(**options), read_flags(flags_file)
     store = BackupStore.open(cluster)
@@ -112,7 +119,7 @@ def narrow(
     seen = replace(seen, mode=observe_mode(cluster, flags, rounds=ROUNDS_BEFORE_REMOVAL))
     progress(f"Judging {len(evidence.log.events):,} distinct requests")
 
-    run = _Run(cluster, store, seen, wide, evidence, span, allow_risky=allow_risky, exact=exact)
+    run = _Run(cluster, store, seen, wide, evidence, span, allow_risky=allow_risky, exact=exact, new_namespaces=makers)
     report = gate.carry_out(run.plan(), lambda: run.write(progress), dry_run=dry_run, confirm=confirm)
     return run.concluded(report)
 
@@ -129,6 +136,7 @@ class _Run:
     min_span: float
     allow_risky: bool
     exact: bool
+    new_namespaces: tuple[Subject, ...]
 
     def __post_init__(self) -> None:
         self.ref = Ref.of(self.binding)
@@ -183,11 +191,15 @@ class _Run:
         events, logging = self.evidence.log.events, self.logging
         namespaces = self.cluster.list("Namespace")
         writes_events = Permission("create", "", "events", namespace=self.ref.namespace)
+        users = {request.user for request in self.use.by_rbac}
+        checks = partial(AuditEvent.passed, version=self.seen.version, exact=self.exact)
         plan = Narrowing(
             policy=self.seen.policy,
             binding=self.binding,
             removed=self.removed,
             used=self.use.by_rbac,
+            first_seen=first_asked(self.evidence.log.first_seen(users), checks, users),
+            span=self.evidence.coverage.latest,
             role_writes=role_writes(events),
             needs=self.seen.needs,
             workload_accounts={account for account, _ in self.workloads},
@@ -197,6 +209,7 @@ class _Run:
             namespaces={Ref.of(obj).name for obj in namespaces if dig(obj, "status", "phase") == "Active"},
             allow_risky=self.allow_risky,
             exact=self.exact,
+            new_namespaces=self.new_namespaces,
         ).plan()
         return replace(plan, by_node=self.use.by_node)
 
@@ -211,6 +224,8 @@ class _Run:
             *unfinished_work(self.stored.policy, self.store.backup, self.store.ref.name, self.ref),
             *log_stops(self.evidence, self.min_span, self.ref),
             *self.replacement.findings,
+            *settling(self.replacement.trials, waived=not self.min_span),
+            *still_admins(self.after, self.replacement.kept),
             *admission_losses(seen, binding, lasting, events, set(self.use.by_rbac)),
             *unlogged_losses(seen.policy, lasting, binding, {need.subject for need in seen.needs}),
             *unknown_members(seen.policy, self.only, binding, events),
@@ -261,8 +276,8 @@ def _rows(before: Policy, after: Policy, wide: Obj, plan: Replacement) -> Iterat
     changed = {effect.subject: effect for effect in effects(before, after)}
     for subject in sorted({*changed, *plan.kept}):
         _, gained, lost = changed.get(subject, (subject, (), ()))
-        lists = {
-            "kept": sorted(plan.kept.get(subject, ())),
+        lists: dict[str, Iterable[object]] = {
+            "kept": plan.kept.get(subject, ()),
             "gained": gained,
             "lost": lost if subject in subjects_of(wide) else (),
         }

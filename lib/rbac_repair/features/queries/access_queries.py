@@ -25,7 +25,7 @@ from rbac_repair.model.report import Evidence, Finding, Report
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import MASTERS, NODE_PREFIX, Subject
 from rbac_repair.model.words import plural
-from rbac_repair.proposals.least_roles import refusal_code
+from rbac_repair.proposals.omissions import refusal_code
 from rbac_repair.rbac.evaluation.node_authorizer import node_name
 from rbac_repair.rbac.evaluation.policy import Policy, rule_allows
 

@@ -22,6 +22,7 @@ from rbac_repair.features.reconcile.check_files import check_files
 from rbac_repair.features.reconcile.decisions import Decisions, can_be_filed, decisions_on, is_for_the_node_role
 from rbac_repair.features.reconcile.excused_requests import excuse_the_denied, note_gone_namespaces
 from rbac_repair.features.reconcile.forecast import with_forecast
+from rbac_repair.features.reconcile.lasting_roles import DrawnRoles, outlook_findings
 from rbac_repair.features.reconcile.logs import CheckedLogs, SharedLogs, logs_in, shared_logs_of
 from rbac_repair.features.reconcile.pure.settled_role_writes import within_own_access
 from rbac_repair.features.reconcile.verdict import with_verdict
@@ -33,8 +34,10 @@ from rbac_repair.model.mode import DEFAULT_MODE, validate_mode
 from rbac_repair.model.objects import Ref
 from rbac_repair.model.report import Cause, Finding, Progress, Report, no_progress
 from rbac_repair.model.settings import Options, Settings
+from rbac_repair.model.subject import Subject, parse_subjects
 from rbac_repair.model.user_input import parse_duration
 from rbac_repair.model.words import plural
+from rbac_repair.proposals.learning import Background
 from rbac_repair.usage.evidence import read_log_if_any
 from rbac_repair.usage.pure.coverage import DAY, MIN_SPAN, Gap
 from rbac_repair.usage.pure.folding import listed_names
@@ -63,6 +66,7 @@ class Logs:
     gate: Gate = field(default_factory=Gate)
     allow_risky: bool = False
     exact: bool = False
+    new_namespaces: tuple[Subject, ...] = ()
     workers: int = 1
     progress: Progress = no_progress
 
@@ -79,6 +83,7 @@ def check(
     despite: Despite = (),
     allow_risky: bool = False,
     exact: bool = False,
+    new_namespaces: str | Iterable[str] = (),
     flags_file: PathLike | None = None,
     workers: int = 1,
     progress: Progress = no_progress,
@@ -111,6 +116,7 @@ def check(
         gate=gate,
         allow_risky=allow_risky,
         exact=exact,
+        new_namespaces=parse_subjects(new_namespaces),
         workers=workers,
         progress=progress,
     )
@@ -130,9 +136,15 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         del verdicts.undecided[request]
         checked_logs.caveats.append("logged writes of roles and bindings that have since been changed or deleted")
     decisions = decisions_on(source, verdicts.refused)
+    drawn, log = DrawnRoles(observation), checked_logs.log
+    users = drawn.users(log.events, verdicts.refused)
+    asked = drawn.asked(log.first_seen(users) or dict.fromkeys(log.events, 0), users) if users else {}
+    asked |= checked_logs.asked
     if not mode.switched:
+        if asked and not checked_logs.outlooks:
+            checked_logs.outlooks.append(drawn.outlook(asked, checked_logs.evidence.coverage.latest, decisions.denied))
         excuse_the_denied(checked_logs, decisions)
-        note_gone_namespaces(checked_logs, verdicts.refused, decisions, observation.effective)
+        note_gone_namespaces(checked_logs, verdicts.refused, decisions)
     # After the switch, anyone can have a request refused. That is a fault only in a log that a person has named.
     matters = bool(logs.given) if mode.refuses else "RBAC" in wanted
     report = with_forecast(
@@ -140,6 +152,7 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         observation,
         verdicts,
         severity="error" if matters else "warning",
+        background=Background(requests=asked, whole=not mode.refuses, new_namespaces=logs.new_namespaces),
         allow_risky=logs.allow_risky,
         exact=logs.exact,
         denied=decisions.denied,
@@ -151,6 +164,7 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
     notes = (
         *(each.as_stop() if decisive and each.code == Codes.INCOMPLETE else each for each in checked_logs.log.findings),
         *_of_gone_pods(gone),
+        *outlook_findings(checked_logs.outlooks, report.findings, decisions.unwanted_users, waived=not logs.min_span),
         *_limits(observation, wanted),
         *_tenants_workloads(observation, checked_logs),
     )

@@ -14,7 +14,8 @@ from rbac_repair.model.errors import ClusterError
 from rbac_repair.model.objects import GET_NAMESPACES
 from rbac_repair.model.permission import Permission
 from rbac_repair.model.request import Request
-from rbac_repair.proposals.least_roles import need_of, why_unfit
+from rbac_repair.proposals.omissions import why_unfit
+from rbac_repair.proposals.proposer import need_of
 from rbac_repair.rbac.evaluation.node_authorizer import node_name
 
 
@@ -24,6 +25,11 @@ class Decisions(NamedTuple):
     left: set[Request]
     """Neither denied, nor in a namespace that has gone."""
     any_pending: bool
+
+    @property
+    def unwanted_users(self) -> set[str]:
+        """Those for whom all that is refused has been denied."""
+        return {each.user for each in self.denied} - {each.user for each in self.left}
 
 
 def decisions_on(source: Source, refused: Collection[Request]) -> Decisions:

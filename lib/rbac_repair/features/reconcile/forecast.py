@@ -18,7 +18,9 @@ from rbac_repair.model.report import Finding, Report, Severity
 from rbac_repair.model.request import Request, in_order
 from rbac_repair.model.subject import NODES, Subject
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.proposals.least_roles import propose_for_requests, refusal_code
+from rbac_repair.proposals.learning import Background, work_in_new_namespaces
+from rbac_repair.proposals.omissions import refusal_code
+from rbac_repair.proposals.proposer import propose_for_requests
 from rbac_repair.rbac.evaluation.node_authorizer import node_name
 
 
@@ -28,6 +30,7 @@ def with_forecast(
     verdicts: Verdicts,
     *,
     severity: Severity,
+    background: Background,
     allow_risky: bool,
     exact: bool,
     denied: Container[Request],
@@ -42,8 +45,13 @@ def with_forecast(
     undecided = in_order(verdicts.undecided.keys() - verdicts.of_gone_pods)
     unrepaired = [request for request in refused if not repaired.allows(request)]
     kubelets = _misnamed_kubelets(refused)
+    background = replace(background, policy=repaired)
     proposal = propose_for_requests(
-        unrepaired, allow_risky=allow_risky, exact=exact, kubelets={user for user, _ in kubelets}
+        [*unrepaired, *(each for each in work_in_new_namespaces(background) if each not in denied)],
+        background,
+        allow_risky=allow_risky,
+        exact=exact,
+        kubelets={user for user, _ in kubelets},
     )
     repairable = verdicts.refused.difference(unrepaired)
 
@@ -68,7 +76,8 @@ def with_forecast(
         *missing_namespaces(observation.source, proposal.objects),
     )
     objects = (*diagnosis.objects, *proposal.objects)
-    return replace(diagnosis, findings=findings, objects=objects, rows=tuple(_rows(refused, undecided)))
+    rows = tuple(_rows(refused, undecided))
+    return replace(diagnosis, findings=findings, objects=objects, rows=rows, asked=tuple(background.requests))
 
 
 def _identity(request: Request) -> tuple[str, Permission]:

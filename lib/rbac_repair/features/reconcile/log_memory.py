@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -14,12 +15,16 @@ import msgspec
 
 from rbac_repair.diagnosis.logged_requests import checks_of, evaluate_requests
 from rbac_repair.diagnosis.observe import Observation
+from rbac_repair.features.reconcile.lasting_roles import DrawnRoles, Outlook
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Ref, role_of
+from rbac_repair.model.permission import MANY, MOST_NAMES
+from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
 from rbac_repair.model.stored import Moment, now, read_record
 from rbac_repair.model.subject import ACCOUNT_PREFIX
 from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.rbac.evaluation.widening import is_changing
 from rbac_repair.usage.evidence import READS
 from rbac_repair.usage.log_tail import Place, read_on
 from rbac_repair.usage.pure.event import AuditEvent
@@ -61,6 +66,7 @@ class Seen(msgspec.Struct, kw_only=True, omit_defaults=True):
     """The users with more such requests than `rows` holds."""
     behind: bool = False
     """Whether time ran out before the end of the log."""
+    outlook: Outlook = msgspec.field(default_factory=Outlook)
 
 
 class LogMemory(msgspec.Struct, kw_only=True):
@@ -72,6 +78,8 @@ class LogMemory(msgspec.Struct, kw_only=True):
     kubernetes: str = ""
     relied_on: list[tuple[Ref, str]] = msgspec.field(default_factory=list)
     """The bindings that allowed the requests which are not kept, each with a digest of what it gave."""
+    first_seen: list[tuple[Request, int]] = msgspec.field(default_factory=list)
+    """Before the switch, when the clients with roles from a log, or in need of them, first asked each thing."""
 
 
 def remembered(text: str, observation: Observation, log: Path, seconds: float) -> LogMemory:
@@ -81,19 +89,22 @@ def remembered(text: str, observation: Observation, log: Path, seconds: float) -
     seen = memory.seen
     rows = {row.event: row for row in seen.rows}
     seen.behind = False
+    times: dict[AuditEvent, int] = {}
 
     def missed(why: str) -> None:
         seen.missed = why, now()
 
     for block, place in read_on(log, memory.place, missed):
         for tally in _tallies(block, seen):
-            _count(tally, seen, rows)
+            _count(tally, seen, rows, times)
         memory.place = place
         if time.monotonic() > end:
             seen.behind = True
             break
     seen.timeline.keep_last(_MOST_STRETCHES)
     _keep_what_matters(memory, observation, {row.event: row for row in earlier} | rows)
+    if not seen.enforced:
+        _look_ahead(memory, observation, times)
     return memory
 
 
@@ -141,11 +152,14 @@ def _tallies(block: bytes, seen: Seen) -> Iterator[Tally]:
         yield tally
 
 
-def _count(tally: Tally, seen: Seen, rows: dict[AuditEvent, Row]) -> None:
+def _count(tally: Tally, seen: Seen, rows: dict[AuditEvent, Row], times: dict[AuditEvent, int]) -> None:
     span = tally.timeline.span
     seen.timeline.merge(tally.timeline)
     seen.span, last = Span.over((seen.span, span)), span.last if span else now()
-    for event, count in tally.events().items():
+    events = tally.events()
+    for event, first in ({} if seen.enforced else tally.first_seen({each.request.user for each in events})).items():
+        times.setdefault(event, first)
+    for event, count in events.items():
         user = event.request.user
         seen.has_reads |= event.request.verb in READS
         if user.startswith(ACCOUNT_PREFIX) and event.request.resource and len(seen.callers) < _MOST_CALLERS:
@@ -172,6 +186,22 @@ def _keep_what_matters(memory: LogMemory, observation: Observation, rows: Mappin
     memory.relied_on = list(relied_on.items())
     seen.rows, cut_users = fairly(kept, _MOST_ROWS)
     seen.cut_users = cut_users if seen.enforced else set(sorted(seen.cut_users | cut_users)[:_MOST_ROWS])
+
+
+def _look_ahead(memory: LogMemory, observation: Observation, times: Mapping[AuditEvent, int]) -> None:
+    """Where there are too many requests to keep, the earliest stay, so the others count as new each time."""
+    drawn, asked = DrawnRoles(observation), dict(memory.first_seen)
+    users = drawn.users(times, (*asked, *(row.event.request for row in memory.seen.rows)))
+    names = Counter(replace(each, name="") for each in asked)
+    for request, first in drawn.asked(times, users).items():
+        nameless = replace(request, name="")
+        names[nameless] += request not in asked
+        is_one_of_many = request.name and (names[nameless] > MOST_NAMES or is_changing(request.name))
+        if request not in asked:
+            asked.setdefault(replace(request, name=MANY) if is_one_of_many else request, first)
+    logged = memory.seen.timeline.logged
+    memory.seen.outlook = drawn.outlook(asked, logged[-1] if logged else None)
+    memory.first_seen = sorted(asked.items(), key=lambda pair: pair[1])[:_MOST_ROWS]
 
 
 def fairly(rows: list[Row], limit: int) -> tuple[list[Row], set[str]]:

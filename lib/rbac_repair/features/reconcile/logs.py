@@ -13,9 +13,11 @@ import msgspec
 from rbac_repair.access.source import Source
 from rbac_repair.diagnosis.observe import Observation
 from rbac_repair.features.reconcile.decisions import can_be_filed, is_for_the_node_role
+from rbac_repair.features.reconcile.lasting_roles import Outlook
 from rbac_repair.features.reconcile.log_memory import Row, Seen, fairly, is_recent, remembered
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import InputError
+from rbac_repair.model.request import Request
 from rbac_repair.model.stored import Moment, clipped, moment_text, now, read_record, record_text
 from rbac_repair.model.words import first_few
 from rbac_repair.usage.evidence import LOG_READS, READS, Evidence, own_log_path
@@ -41,6 +43,9 @@ class CheckedLogs:
     unreported: list[str] = field(default_factory=list)
     of_gone_pods: int = 0
     """Requests that `log` no longer holds."""
+    outlooks: list[Outlook] = field(default_factory=list)
+    asked: dict[Request, int] = field(default_factory=dict)
+    """What this machine remembers of clients' work beside `log`, and since when."""
 
     @property
     def log(self) -> UsageRecord:
@@ -84,10 +89,10 @@ def logs_in(source: Source, log: UsageRecord, min_span: float) -> CheckedLogs:
 
 
 def shared_logs_of(shared: SharedLogs, observation: Observation, seconds: float, min_span: float) -> CheckedLogs:
-    own = _own_summary(shared, observation, seconds)
+    own, asked = _own_summary(shared, observation, seconds)
     _share(shared, own, {account.user for _, account in observation.unbound_workloads})
     enforced = observation.mode.switched
-    checked_logs = CheckedLogs(Evidence(observation.source, UsageRecord(Counter(), [])))
+    checked_logs = CheckedLogs(Evidence(observation.source, UsageRecord(Counter(), [])), asked=asked)
     events, spans, timelines = Counter[AuditEvent](), [], []
     for name, summary in sorted({**dict(_summaries(shared.others)), shared.name: own}.items()):
         if silence := _silence(name, summary, enforced):
@@ -105,6 +110,7 @@ def shared_logs_of(shared: SharedLogs, observation: Observation, seconds: float,
             timelines.append(seen.timeline)
             checked_logs.callers |= seen.callers
             checked_logs.of_gone_pods += seen.of_gone_pods
+            checked_logs.outlooks.append(seen.outlook)
     checked_logs.evidence = Evidence(observation.source, UsageRecord(events, [], tuple(spans), tuple(timelines)))
     checked_logs.gaps += checked_logs.evidence.missing_time(min_span) if spans else ()
     return checked_logs
@@ -118,18 +124,18 @@ def _corrected(rows: list[Row]) -> set[AuditEvent]:
     return {each for each in old if not (can_be_filed(each.request, kubelets) or is_for_the_node_role(each.request))}
 
 
-def _own_summary(shared: SharedLogs, observation: Observation, seconds: float) -> _Summary:
+def _own_summary(shared: SharedLogs, observation: Observation, seconds: float) -> tuple[_Summary, dict[Request, int]]:
     flags = observation.flags
     if flags is None:
-        return _Summary(at=now())
+        return _Summary(at=now()), {}
     if not flags.audit_log:
-        return _Summary(at=now(), fault="writes no audit log")
+        return _Summary(at=now(), fault="writes no audit log"), {}
     try:
         memory = remembered(shared.memory, observation, own_log_path(flags), seconds)
     except InputError:
-        return _Summary(at=now(), fault=clipped(f"cannot read {flags.audit_log}", 200))
+        return _Summary(at=now(), fault=clipped(f"cannot read {flags.audit_log}", 200)), {}
     shared.memory = record_text(memory)
-    return _Summary(at=now(), seen=memory.seen)
+    return _Summary(at=now(), seen=memory.seen), dict(memory.first_seen)
 
 
 def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
@@ -141,7 +147,8 @@ def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
             callers, cut_users = (
                 _few(names, limit) for names in (own.seen.callers & unbound, own.seen.cut_users | cut_users)
             )
-            seen = msgspec.structs.replace(own.seen, rows=rows, callers=callers, cut_users=cut_users)
+            outlook = own.seen.outlook.shortened(limit + 1)
+            seen = msgspec.structs.replace(own.seen, rows=rows, callers=callers, cut_users=cut_users, outlook=outlook)
         shared.summary = record_text(msgspec.structs.replace(own, seen=seen))
         if len(shared.summary) <= _MOST_SHARED_BYTES or not limit:
             break
@@ -153,6 +160,8 @@ def _share(shared: SharedLogs, own: _Summary, unbound: set[str]) -> None:
         seen.missed,
         sorted(seen.timeline.renewals),
         sorted(seen.cut_users),
+        [each.subject for each in seen.outlook.trials if each.new],
+        [each.user for each in seen.outlook.makers],
         sorted(repr(row.event) for row in seen.rows),
     )
     shared.digest = hashlib.sha256(repr((own.fault, news)).encode()).hexdigest()[:16]

@@ -25,10 +25,12 @@ _HAZARDS = {
     Codes.KUBELET_NAME: "a kubelet's name would be refused",
     Codes.LOCK_OUT: "the caller would be locked out",
 }
-_UNSETTLED = {
+_DOUBTS = {
     Codes.UNKNOWN_WORKLOAD: "an unknown workload has no role",
     Codes.UNDECIDED: "some requests cannot be judged",
     Codes.UNREAD: "something could not be read",
+    Codes.MISSING_NAMESPACE: "a client that creates namespaces would be refused in its next one",
+    Codes.UNSETTLED: "a client still asks for new kinds of things",
 }
 _OPENINGS = {"no": "Do not switch yet", "unknown": "Cannot tell whether it is safe to switch"}
 
@@ -61,7 +63,7 @@ def with_verdict(
     answer = _no(findings, to_grant, refuses=refuses)
     if answer is None and refuses:
         gaps = [*checked_logs.gaps, *_component_gaps(report, observation)]
-        findings = gate.decide([*(gap.as_stop() for gap in gaps), *_as_stops(findings, _UNSETTLED)])
+        findings = gate.decide([*(gap.as_stop() for gap in gaps), *_as_stops(findings, _DOUBTS)])
         answer = _cannot_tell(findings, gaps)
     switch, reason, step = answer or _Answer("go", step=f"Switch the API server to {report.mode.wanted}.")
     report = summarised(replace(report, findings=findings))
@@ -75,7 +77,12 @@ def with_verdict(
 
 
 def _as_stops(findings: Iterable[Finding], codes: Container[str]) -> list[Finding]:
-    return [each.as_stop() if each.code in codes and each.severity != "info" else each for each in findings]
+    return [each.as_stop() if each.code in codes and _is_in_the_way(each) else each for each in findings]
+
+
+def _is_in_the_way(finding: Finding) -> bool:
+    """A namespace that has gone matters only if its client will make another."""
+    return finding.severity != "info" and (finding.code != Codes.MISSING_NAMESPACE or "permissions" in finding.details)
 
 
 def _go(report: Report) -> str:
@@ -110,7 +117,7 @@ def _cannot_tell(findings: Sequence[Finding], gaps: Sequence[Gap]) -> _Answer | 
     stops = {each.code: each for each in reversed(findings) if each.stop and each.severity == "error"}
     if gap := next((gap for gap in gaps if gap.code in stops), None):
         return _Answer("unknown", gap.clause, gap.step)
-    reasons = (_Answer("unknown", reason, stops[code].advice) for code, reason in _UNSETTLED.items() if code in stops)
+    reasons = (_Answer("unknown", reason, stops[code].advice) for code, reason in _DOUBTS.items() if code in stops)
     return next(reasons, None)
 
 

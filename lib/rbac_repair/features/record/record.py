@@ -28,8 +28,9 @@ from rbac_repair.model.permission import Need, Permission, minimal
 from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.subject import AUTHENTICATED, Identity, Subject
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.proposals.least_roles import least_roles, risk_findings, role_name
-from rbac_repair.rbac.evaluation.widening import widen, widening_findings
+from rbac_repair.proposals.learning import Background, learn
+from rbac_repair.proposals.least_roles import least_roles, role_name
+from rbac_repair.proposals.reasons import reasons_for, risk_findings
 
 _EVERYONE = Subject("Group", AUTHENTICATED)
 _UNNAMED = Subject("User", "recorded")
@@ -41,6 +42,7 @@ def record(
     *,
     run_as: str | None = None,
     subject: str | None = None,
+    allow_risky: bool = False,
     exact: bool = False,
     file_requests: bool = False,
     to_stderr: bool = False,
@@ -48,6 +50,7 @@ def record(
 ) -> tuple[Report, int]:
     """The report, and the command's exit code. With `run_as`, only the command's calls are made as that user.
 
+    The role holds the risky permissions that the command used. `allow_risky` also lets those be widened.
     `file_requests` files what was refused, and one request for all that `subject` lacks to do the same.
     """
     gate = Gate(despite)
@@ -69,7 +72,7 @@ def record(
 
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
-    report, permissions = _report(recording, used, named, caller, exact)
+    report, permissions = _report(recording, used, named, caller, allow_risky=allow_risky, exact=exact)
     findings = (*losses.findings(), *report.findings)
     report = replace(report, findings=gate.decide(with_refusals_expected(findings) if file_requests else findings))
     if file_requests and named:
@@ -94,20 +97,26 @@ def _acting_as(cluster: Cluster, user: str | None) -> Cluster:
 
 
 def _report(
-    recording: Recording, used: set[Permission], named: Subject | None, caller: Identity | None, exact: bool
+    recording: Recording,
+    used: set[Permission],
+    named: Subject | None,
+    caller: Identity | None,
+    *,
+    allow_risky: bool,
+    exact: bool,
 ) -> tuple[Report, list[Permission]]:
     ran_as = Subject.of_user(caller.user) if caller and caller.user else _UNNAMED
     subject = named or ran_as
     odd = sorted(each for each in used if not is_grantable(_UNNAMED, each))
-    widened = widen((Need(subject, each) for each in used.difference(odd)), exact=exact).values()
     homes = sorted({each.namespace for each in used if _writes_a_release(each)})
-    # Helm gets a revision only to roll back, and deletes one only once the history is full.
-    later = [Permission(verb, "", "secrets", "", home) for home in homes for verb in ("get", "delete") if not exact]
-    later += (each._replace(name="") for each in used.difference(odd) if homes and not exact and _is_hook(each))
-    permissions = sorted(minimal([*later, *(each for wider in widened for each in wider.permissions)]))
+    hooks = {each for each in used if homes and not exact and _is_hook(each)}
+    needs = [Need(subject, each._replace(name="") if each in hooks else each) for each in used.difference(odd)]
+    background = Background(requests=[each.request(subject) for each in recording.used], whole=True, scripts=True)
+    widened, habits = learn(needs, background, allow_risky=allow_risky, exact=exact)
+    permissions = sorted(minimal(each for wider in widened.values() for each in wider.permissions))
     objects = least_roles(subject, permissions, role_name(subject, permissions))
     findings = [*_refusals(recording, ran_as), *risk_findings(subject, permissions)]
-    findings += widening_findings(step for wider in widened for step in wider.steps)
+    findings += reasons_for(widened, habits, {subject: set(permissions)}, {})
     findings += map(_helm_finding, homes)
     if odd:
         findings.append(Finding(Codes.OMITTED, "warning", f"Left out, because no role can hold it: {first_few(odd)}."))

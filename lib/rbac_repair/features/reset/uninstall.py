@@ -16,7 +16,7 @@ from rbac_repair.changes.backups.pure.undo_plan import plan_undo
 from rbac_repair.changes.backups.store import can_be_undone, stored_backups
 from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.changes.grants.events import record_ends
-from rbac_repair.changes.grants.pure.record import read_grant
+from rbac_repair.changes.grants.pure.record import is_approved_for_good, read_grant
 from rbac_repair.changes.plan_report import report_of
 from rbac_repair.changes.recordings.leftovers import clear, clearing_findings, planned_clearing
 from rbac_repair.changes.recordings.pure.session import sessions_in
@@ -27,6 +27,7 @@ from rbac_repair.diagnosis.undo_stops import to_revert
 from rbac_repair.files.disk import PathLike
 from rbac_repair.kube.reviews import who_am_i
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import AdmissionError, InputError
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, HOME, MANAGED_BY, Obj, Ref, is_ours, role_of
 from rbac_repair.model.permission import Permission
@@ -57,13 +58,16 @@ def uninstall(
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
-    """Delete our roles, grants, requests, backups and recordings. It stops where a client depends on them."""
+    """Delete our roles, grants, requests, backups and recordings. It stops where a client depends on them.
+
+    Roles that were approved with no end stay, as those from `narrow` do.
+    """
     gate = Gate(despite)
     seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
     roles = in_safe_order(Write(obj, None) for obj in seen.policy.objects.values() if _is_ours(obj))
     listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
     writes = [*roles, *(Write(obj, None) for objects in listed for obj in objects if _is_ours(obj))]
-    findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen)]
+    findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen), *_approved(seen.policy)]
     recordings = sessions_in(seen.policy.objects.values())
     findings += (finding for each in recordings for finding in clearing_findings(cluster, each))
     clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
@@ -83,7 +87,13 @@ def uninstall(
 
 
 def _is_ours(obj: Obj) -> bool:
-    return any(is_ours(obj, purpose) for purpose in _PURPOSES)
+    return any(is_ours(obj, purpose) for purpose in _PURPOSES) and not is_approved_for_good(obj)
+
+
+def _approved(policy: Policy) -> Iterator[Finding]:
+    if kept := sorted({read_grant(obj).subject for obj in policy.objects.values() if is_approved_for_good(obj)}):
+        message = f"The roles that were approved for {first_few(kept)} stay, like those that were applied from YAML."
+        yield Finding(Codes.KEPT, "info", message, suggest("To see them, run: {}", "grant", list=True))
 
 
 def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]) -> list[Finding]:

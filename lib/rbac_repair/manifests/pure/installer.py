@@ -19,7 +19,7 @@ from rbac_repair.model.permission import Need, Permission
 from rbac_repair.model.report import Cause, Finding
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few
-from rbac_repair.proposals.least_roles import risk_findings
+from rbac_repair.proposals.reasons import risk_findings
 from rbac_repair.rbac.evaluation.demand import Holds, lacking
 from rbac_repair.rbac.risks.near_admin import why_near_admin
 from rbac_repair.rbac.risks.table import risk_of

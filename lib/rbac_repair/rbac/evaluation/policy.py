@@ -113,6 +113,9 @@ class Policy:
         gone = set(refs)
         return Policy({ref: obj for ref, obj in self.objects.items() if ref not in gone})
 
+    def roles_only(self) -> Policy:
+        return self.without(ref for ref in self.objects if ref.kind in BINDING_KINDS)
+
     def _tables(self, request: Request) -> Iterator[_Table]:
         """The rules that apply, by resource. Each table is made on first use, and shared where the roles are equal."""
         index, namespace = self._index, request.namespace

@@ -87,10 +87,6 @@ def harmless_checks(
     yield from (each for each in _KUBELET_METRICS if kubelets_are_called or finds_nodes or each.resource in named)
     # The admission plugin OwnerReferencesPermissionEnforcement checks these for a controller that makes objects.
     yield from (each._replace(verb="update") for each in given if each.resource.endswith("/finalizers"))
-    if any(each.verb == "create" and each.resource != "events" for each in used):
-        for each in used:
-            if each.resource.endswith("/status") and each.verb in WRITES and each.group:
-                yield each._replace(verb="update", resource=each.resource.replace("/status", "/finalizers"), name="")
 
 
 def _text(value: object) -> str:

@@ -1,4 +1,4 @@
-"""From what a client was seen to ask, to what it needs in order to keep working."""
+"""From one request, to what it takes to make that request again."""
 
 from __future__ import annotations
 
@@ -30,11 +30,12 @@ _GENERATED = re.compile(
     """,
     re.VERBOSE,
 )
+ANY_NAME = "under any name"
 _RELISTS = "whoever watches also lists"
 _WATCHES = "a controller that lists also watches"
 _NAMES_CHANGE = "the names are generated, and will be others next time"
 _MANY_NAMES = f"it used more than {MOST_NAMES} names"
-_EXACT = suggest("For only what was seen, add {}.", exact=True)
+ONLY_SEEN = suggest("For only what was seen, add {}.", exact=True)
 
 
 class Step(NamedTuple):
@@ -43,16 +44,27 @@ class Step(NamedTuple):
     subject: Subject
     permission: Permission
     why: str
+    reach: str = ""
+    """How it goes beyond a request that was seen, if it has the same verb and resource."""
 
     @property
     def change(self) -> str:
-        return "any name" if self.why in (_NAMES_CHANGE, _MANY_NAMES) else self.permission.verb
+        return "any name" if self.reach == ANY_NAME else self.permission.verb
+
+
+class Withheld(NamedTuple):
+    """A risky permission that the work may take, and that is not given."""
+
+    step: Step
+    with_consent: bool
+    """Whether `allow_risky` would give it."""
 
 
 class Widened(NamedTuple):
     permissions: tuple[Permission, ...]
     """What to grant for one need. The first includes the need itself."""
     steps: tuple[Step, ...] = ()
+    withheld: tuple[Withheld, ...] = ()
 
 
 def widen(needs: Iterable[Need], *, exact: bool = False) -> dict[tuple[Subject, Permission], Widened]:
@@ -68,7 +80,7 @@ def widen(needs: Iterable[Need], *, exact: bool = False) -> dict[tuple[Subject, 
         unpinned = permission._replace(name="")
         if why := _why_unpinned(permission, names[subject, unpinned]):
             permission = unpinned
-            steps.append(Step(subject, permission, why))
+            steps.append(Step(subject, permission, why, ANY_NAME))
         permissions = [permission]
         if twin := _twin(subject, permission, subject in watchers):
             permissions.append(twin.permission)
@@ -80,16 +92,25 @@ def widen(needs: Iterable[Need], *, exact: bool = False) -> dict[tuple[Subject, 
 
 def widening_findings(steps: Iterable[Step]) -> Iterator[Finding]:
     """One for each subject and reason."""
-    alike: dict[tuple[Subject, str], set[Permission]] = defaultdict(set)
-    for subject, permission, why in steps:
-        alike[subject, why].add(permission)
-    for (subject, why), permissions in sorted(alike.items()):
+    alike: dict[tuple[Subject, str, str], set[Permission]] = defaultdict(set)
+    for subject, permission, why, reach in steps:
+        alike[subject, why, reach].add(permission)
+    for (subject, why, reach), permissions in sorted(alike.items()):
         listed = [str(each) for each in sorted(permissions)]
-        scope = ", under any name" if why in (_NAMES_CHANGE, _MANY_NAMES) else ""
+        scope = reach and f", {reach}"
         message = f"Widened for {subject} to {first_few(listed)}{scope}, because {why}."
         details = {"subject": str(subject), "permissions": listed, "reason": why}
         cause = Cause(f"Widened, because {why}", item=f"{first_few(listed)} for {subject}")
-        yield Finding(Codes.WIDENED, "info", message, _EXACT, details=details, cause=cause)
+        yield Finding(Codes.WIDENED, "info", message, ONLY_SEEN, details=details, cause=cause)
+
+
+def is_changing(name: str) -> bool:
+    """Whether the name was made up for one object, or stands for many."""
+    return name == MANY or bool(_GENERATED.search(name))
+
+
+def twin_reason(twin: Permission) -> str:
+    return _RELISTS if twin.verb == "list" else _WATCHES
 
 
 def _why_unpinned(permission: Permission, names: int) -> str:

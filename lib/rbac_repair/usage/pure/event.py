@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from sys import intern
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote_plus
 
 from rbac_repair.model.request import Request
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import MASTERS, Subject
 from rbac_repair.rbac.evaluation.streaming import needs_list, second_check
 from rbac_repair.rbac.evaluation.urls import attributes_of
 from rbac_repair.rbac.messages.denial import request_of_message
@@ -52,6 +53,18 @@ class AuditEvent(NamedTuple):
     def passed(self, version: str = "", *, exact: bool = False) -> list[Request]:
         """Those of `checks` that RBAC allowed, even if admission or a kubelet then refused the request."""
         return list(self.implied) if self.outcome in ("denied", "escalation") else self.checks(version, exact=exact)
+
+
+def first_asked(
+    events: Mapping[AuditEvent, int], checks: Callable[[AuditEvent], Iterable[Request]], users: Container[str]
+) -> dict[Request, int]:
+    """From when each event first happened, when the users first made each of the requests in it."""
+    found: dict[Request, int] = {}
+    for event, time in events.items():
+        for request in checks(event):
+            if request.user in users and MASTERS not in request.groups:
+                found[request] = min(time, found.get(request, time))
+    return found
 
 
 def event_of(entry: Entry) -> AuditEvent | None:

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -56,51 +57,54 @@ def scanner_for(head: bytes) -> Scanner:
 
 def scan_lines(chunks: Iterable[bytes], tally: Tally) -> None:
     for block in _blocks(chunks):
-        is_quick = tally.recognised >= PARSED_IN_FULL and _note_times(block, tally)
-        if is_quick:
+        time = _note_times(block, tally) if tally.recognised >= PARSED_IN_FULL else None
+        if time is not None:
             block = _filtered(block, tally.selection)
         try:
-            if is_quick and not (tally.completed_urls or tally.selection.role_names):
-                tally.add(_ENTRY.decode_lines(block))
+            if time is not None and not (tally.completed_urls or tally.selection.role_names):
+                tally.add(_ENTRY.decode_lines(block), repeat(time))
             else:
-                _add_full(_FULL_ENTRY.decode_lines(block), tally, timed=is_quick)
+                _add_full(_FULL_ENTRY.decode_lines(block), tally, time)
         except BAD_JSON:
             for line in block.split(b"\n"):
                 _scan_line(line.strip(b" \t\0").removeprefix(codecs.BOM_UTF8), tally)
 
 
-def _add_full(entries: list[FullEntry], tally: Tally, *, timed: bool = False) -> None:
+def _add_full(entries: list[FullEntry], tally: Tally, time: int | None = None) -> None:
+    """With a `time`, that stands for the time of each."""
     for entry in entries:
         tally.completed_urls |= entry.complete_url()
-        if timed:
+        if time is not None:
             entry.stage_timestamp = None
-    tally.note_times(entries)
-    tally.add(entries)
+    tally.add(entries, tally.note_times(entries) if time is None else repeat(time))
 
 
 def times_in(block: bytes) -> Tally:
     """Only the times of these lines, and none of their requests."""
     tally = Tally(Selection())
-    if not _note_times(block, tally):
+    if _note_times(block, tally) is None:
         scan_lines([block], whole := Tally(Selection()))
         tally.timeline = whole.timeline
     return tally
 
 
-def _note_times(block: bytes, tally: Tally) -> bool:
-    """From a few lines only, since a log is written in order of time. Returns False if every line must be read."""
+def _note_times(block: bytes, tally: Tally) -> int | None:
+    """From a few lines only, since a log is written in order of time.
+
+    Returns when the block ends, in seconds since 1970, or None if every line must be read.
+    """
     ends = block[: block.find(b"\n")], block[block.rfind(b"\n", 0, -1) + 1 :]
     try:
         moments = [_FULL_ENTRY.decode(line).take_time() for line in ends]
         renewals = [] if tally.selection.refusals else _FULL_ENTRY.decode_lines(_lines_at(block, _find(block, _LEASE)))
     except BAD_JSON:
-        return tally.selection.refusals
+        return 0 if tally.selection.refusals else None
     span = Span.around(filter(None, moments))
     if span and span.last - span.first > LONGEST_SILENCE and not tally.selection.refusals:
-        return False
+        return None
     tally.timeline.add(filter(None, [span]))
     tally.note_times(renewals)
-    return True
+    return int(span.last.timestamp()) if span else 0
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[bytes]:

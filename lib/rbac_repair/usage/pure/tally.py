@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +21,9 @@ from rbac_repair.usage.pure.timeline import Renewals, Timeline
 
 _Urls = dict[str, dict[str, int]]
 """The counts of URLs that differ only in a name, under the URL with that name folded. With many, only that is left."""
+
+_Firsts = dict[str, int]
+"""When each URL was first seen, in seconds since 1970. It is 0 for an entry that gives no time."""
 
 _BATCH = 400_000
 """Names are folded after so many entries, so that an entry that repeats among them is folded only once."""
@@ -72,33 +75,45 @@ class Tally:
         self.damaged = 0
         """Those of the skipped lines that were audit events."""
         self.timeline = Timeline()
-        self._pending: defaultdict[bytes, dict[str, int]] = defaultdict(dict)
+        self._pending: defaultdict[bytes, tuple[dict[str, int], _Firsts]] = defaultdict(_nothing_pending)
         self._pending_count = 0
         self._counted: defaultdict[bytes, _Urls] = defaultdict(dict)
         """By the rest of the entry, packed. Apart from their URLs, few of a log's entries differ."""
+        self._firsts: defaultdict[bytes, _Firsts] = defaultdict(dict)
+        """Like `_counted`, by the URL with its name folded."""
 
-    def note_times(self, entries: Iterable[FullEntry]) -> None:
-        spans = []
+    def note_times(self, entries: Iterable[FullEntry]) -> list[int]:
+        """Returns each entry's time, for `add`."""
+        spans, seconds = [], []
         for entry in entries:
-            if moment := entry.take_time():
+            moment = entry.take_time()
+            seconds.append(int(moment.timestamp()) if moment else 0)
+            if moment:
                 spans.append(span := Span(moment, moment))
                 if lease := entry.own_lease():
                     code = entry.response_status.code if entry.response_status else 0
                     renewal = Renewals([span], accepted=int(code == 200), conflicts=int(code == 409))
                     self.timeline.renewals.setdefault(lease, Renewals()).merge(renewal)
         self.timeline.add(spans)
+        return seconds
 
-    def add(self, entries: Sequence[Entry]) -> None:
+    def add(self, entries: Sequence[Entry], times: Iterable[int]) -> None:
         self.recognised += len(entries)
+        timed: Iterable[tuple[Entry, int]] = zip(entries, times, strict=False)
         if self.selection.refusals:
-            entries = [entry for entry in entries if not succeeded(entry)]
+            timed = [pair for pair in timed if not succeeded(pair[0])]
         pending = self._pending
-        for entry in entries:
+        for entry, time in timed:
             uri, entry.uri = entry.uri, ""
             if "?" in uri:
                 uri = _without_query(uri)
-            counts = pending[_pack(entry)]
-            counts[uri] = counts.get(uri, 0) + 1
+            counts, firsts = pending[_pack(entry)]
+            if uri in counts:
+                counts[uri] += 1
+                if time < firsts[uri]:
+                    firsts[uri] = time
+            else:
+                counts[uri], firsts[uri] = 1, time
         self._pending_count += len(entries)
         if self._pending_count > _BATCH or len(pending) > _MOST_PACKED:
             self.settle()
@@ -108,17 +123,16 @@ class Tally:
         entries = list(found)
         whole = [entry for entry in entries if entry]
         self.skipped += len(entries) - len(whole)
-        self.note_times(whole)
-        self.add(whole)
+        self.add(whole, self.note_times(whole))
         return len(entries)
 
     def settle(self) -> None:
-        for packed, uris in self._pending.items():
-            self._settle(packed, uris)
+        for packed, (uris, firsts) in self._pending.items():
+            self._settle(packed, uris, firsts)
         self._pending.clear()
         self._pending_count = 0
 
-    def _settle(self, packed: bytes, uris: dict[str, int]) -> None:
+    def _settle(self, packed: bytes, uris: dict[str, int], firsts: _Firsts) -> None:
         entry, kept_names = _unpack(packed), self.selection.kept_names
         if entry.created and not self.selection.role_names:
             entry.created = ""
@@ -131,6 +145,9 @@ class Tally:
                 entry.response_status = fold_message(status, name)
                 key = _pack(entry)
             _count(self._counted[key], folded, uri, count)
+            known, time = self._firsts[key], firsts[uri]
+            if time < known.setdefault(folded, time):
+                known[folded] = time
 
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
@@ -143,6 +160,23 @@ class Tally:
                 for folded, alike in theirs.items():
                     for uri, count in alike.items():
                         _count(ours, folded, uri, count)
+        for packed, times in other._firsts.items():
+            if (known := self._firsts.setdefault(packed, times)) is not times:
+                known.update([(folded, time) for folded, time in times.items() if time <= known.get(folded, time)])
+
+    def first_seen(self, users: Container[str]) -> dict[AuditEvent, int]:
+        """When these users, or callers acting as them, first did each thing under any name."""
+        self.settle()
+        found: dict[AuditEvent, int] = {}
+        for packed, urls in self._counted.items():
+            entry = _unpack(packed)
+            if any(user and user.username in users for user in (entry.user, entry.impersonated_user)):
+                for folded, alike in urls.items():
+                    time = self._firsts[packed][folded]
+                    for event, _ in _events_of(entry, folded, alike, None):
+                        if event:
+                            found[event] = min(time, found.get(event, time))
+        return found
 
     def events(self, allows_any_name: Callable[[AuditEvent], bool] | None = None) -> Counter[AuditEvent]:
         """How often each happened. A watch is logged when it starts and when it ends, and counts once.
@@ -161,6 +195,10 @@ class Tally:
         for event, count in started.items():
             finished[event] = max(count, finished[event])
         return finished
+
+
+def _nothing_pending() -> tuple[dict[str, int], _Firsts]:
+    return {}, {}
 
 
 def _count(urls: _Urls, folded: str, uri: str, count: int) -> None:

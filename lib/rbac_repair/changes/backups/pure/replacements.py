@@ -12,7 +12,8 @@ from rbac_repair.model.objects import PREFIX, ROLE_KINDS, Obj, Ref, is_ours, rol
 from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import Subject
-from rbac_repair.proposals.least_roles import least_roles
+from rbac_repair.proposals.fitting import Fit
+from rbac_repair.proposals.least_roles import roles_and_bindings
 from rbac_repair.rbac.evaluation.effects import given_by
 from rbac_repair.rbac.evaluation.policy import Policy
 
@@ -20,12 +21,15 @@ PURPOSE = "narrow"
 _NARROWS = "rbac-repair/narrows"
 
 
-def replacement(binding: Obj, subject: Subject, permissions: Iterable[Permission]) -> list[Obj]:
+def replacement(
+    binding: Obj, subject: Subject, permissions: Iterable[Permission], fits: Iterable[Fit] = ()
+) -> list[Obj]:
     """The names do not depend on the permissions, so a second attempt finds the objects of the first."""
     readable = re.sub(r"[^a-z0-9.:-]+", "-", f"{subject.namespace}:{subject.name}".lower()).strip(":-")
     name = f"{_prefix(binding)}{readable[:100]}:{_digest(subject)}"
     note = {"annotations": {_NARROWS: str(Ref.of(binding))}}
-    return [{**obj, "metadata": obj["metadata"] | note} for obj in least_roles(subject, permissions, name, PURPOSE)]
+    objects = roles_and_bindings(subject, permissions, fits, name, PURPOSE)
+    return [{**obj, "metadata": obj["metadata"] | note} for obj in objects]
 
 
 def replacements_in(policy: Policy, binding: Obj) -> list[Obj]:
@@ -38,6 +42,7 @@ def needless_replacements(policy: Policy, binding: Obj) -> list[Obj]:
     found = replacements_in(policy, binding)
     roles = (obj for obj in found if obj["kind"] in ROLE_KINDS)
     held = {each for obj in roles for each in expand(obj.get("rules"), Ref.of(obj).namespace)}
+    held.update(each for obj in found if obj["kind"] not in ROLE_KINDS for each in given_by(policy, obj))
     return [] if uncovered(held, given_by(policy, binding)) else found
 
 

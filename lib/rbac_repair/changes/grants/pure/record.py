@@ -8,7 +8,7 @@ import msgspec
 
 from rbac_repair.changes.grants.pure.requester import Requester
 from rbac_repair.model.errors import InputError
-from rbac_repair.model.objects import PREFIX, Obj, Ref, annotations_of, dig, our_labels
+from rbac_repair.model.objects import PREFIX, Obj, Ref, annotations_of, dig, is_ours, our_labels
 from rbac_repair.model.stored import Moment, read_record, record_text
 from rbac_repair.model.user_input import parse_duration
 
@@ -35,6 +35,15 @@ class GrantRecord(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_grant(obj: Obj) -> GrantRecord:
     return read_record(annotations_of(obj).get(ANNOTATION), GrantRecord, VERSION, str(Ref.of(obj)))
+
+
+def is_approved_for_good(obj: Obj) -> bool:
+    """Whether it comes from an approved request and has no end. Such a role lasts like one applied from YAML."""
+    try:
+        record = read_grant(obj)
+    except InputError:
+        return False
+    return is_ours(obj, "grant") and bool(record.request) and not (record.expires or record.requester)
 
 
 def object_name(kind: str, grant_id: str) -> str:

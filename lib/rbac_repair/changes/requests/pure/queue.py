@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace as with_fields
 from datetime import datetime
 from itertools import chain, zip_longest
 
@@ -16,8 +17,8 @@ from rbac_repair.model.objects import Obj, is_ours
 from rbac_repair.model.permission import Need, Permission, minimal
 from rbac_repair.model.stored import clipped
 from rbac_repair.model.subject import NODES, Subject
+from rbac_repair.proposals.learning import Background, learn
 from rbac_repair.rbac.evaluation.policy import Policy, rule_allows
-from rbac_repair.rbac.evaluation.widening import widen
 from rbac_repair.rbac.risks.table import risk_of
 
 PER_SUBJECT = 10
@@ -79,7 +80,7 @@ class Queue:
             for identifier, request in self.pending.items()
             if all(
                 self.is_denied(request.subject, each) or is_allowed(policy, request.subject, request.groups, each)
-                for each in request.permissions
+                for each in request.refused
             )
         ]
 
@@ -105,21 +106,30 @@ def why_not_filed(ask: Ask) -> str:
     )
 
 
-def widened_asks(asks: Sequence[Ask], queue: Queue, *, exact: bool) -> list[Ask]:
-    """The asks after widening, which their reasons tell of. Names that are pending count towards there being many."""
+def widened_asks(asks: Sequence[Ask], queue: Queue, background: Background, *, exact: bool) -> list[Ask]:
+    """The asks for each subject's job, with the reasons. What is pending counts as part of that job.
+
+    What is risky takes consent when it is approved, so none is needed here.
+    """
     subjects = {ask.need.subject for ask in asks}
     pending = (request for request in queue.pending.values() if request.subject in subjects)
     earlier = (Need(request.subject, each) for request in pending for each in request.permissions)
-    widened = widen(chain((ask.need for ask in asks), earlier), exact=exact)
+    callers = (with_fields(ask.need.permission.request(ask.need.subject), groups=ask.groups) for ask in asks)
+    background = with_fields(background, requests=background.requests or list(callers))
+    widened = learn([*(ask.need for ask in asks), *earlier], background, allow_risky=True, exact=exact).widened
     merged: dict[tuple[Subject, Permission, tuple[str, ...]], Ask] = {}
-    for ask in asks:
+    # What both plain and risky work need must not wait for the risky request.
+    for ask in sorted(asks, key=lambda each: bool(risk_of(each.need.permission))):
         subject, seen, reason = ask.need
-        wider = widened[subject, seen]
-        whys = {step.permission: f"widened to {step.permission}, because {step.why}" for step in wider.steps}
-        for index, each in enumerate(wider.permissions):
+        permissions, steps, _ = widened[subject, seen]
+        whys = {step.permission: f"widened to {step.permission}, because {step.why}" for step in steps}
+        # With its own namespace among them, a decision on the request is a decision on what was refused.
+        own = permissions[0]._replace(namespace=seen.namespace)
+        for each in dict.fromkeys((own, *permissions)):
             why = "; ".join(filter(None, [reason, whys.get(each)]))
-            known = merged.get((subject, each, ask.groups), Ask(Need(subject, each, why), ask.groups, 0))
-            merged[subject, each, ask.groups] = known._replace(times=known.times + (0 if index else ask.times))
+            known = merged.get((subject, each, ask.groups), Ask(Need(subject, each, why), ask.groups, 0, own))
+            refused = known._replace(times=known.times + ask.times, beside=None)
+            merged[subject, each, ask.groups] = refused if each == own else known
     return list(merged.values())
 
 
@@ -132,10 +142,10 @@ def new_requests(
     """
     together: dict[tuple[object, ...], list[Ask]] = defaultdict(list)
     for ask in asks:
-        subject, each, _ = ask.need
+        subject, each = ask.need.subject, ask.beside or ask.need.permission
         # A risky permission stands apart, so that it does not hold up the plain ones beside it.
         topic = () if bundle or by_subject else (each.namespace, each.group, each.resource, each.path)
-        together[subject, topic, not bundle and bool(risk_of(each))].append(ask)
+        together[subject, topic, not bundle and bool(risk_of(each) or risk_of(ask.need.permission))].append(ask)
     by_tenant: dict[Subject, list[PermissionRequest]] = defaultdict(list)
     for group in together.values():
         subject = group[0].need.subject
@@ -164,6 +174,7 @@ def _requests(subject: Subject, asks: list[Ask], now: datetime, bundle: bool) ->
         blank = PermissionRequest(
             subject=subject,
             permissions=permissions,
+            companions=tuple(sorted(set(permissions) - {ask.need.permission for ask in part if not ask.beside})),
             risk=tuple(risks(subject, minimal(permissions))),
             groups=tuple(clipped(group, _EVIDENCE_LENGTH) for group in sorted(groups)[:_GROUPS]),
             count=0,

@@ -29,6 +29,8 @@ class Ask(NamedTuple):
     need: Need
     groups: tuple[str, ...] = ()
     times: int = 1
+    beside: Permission | None = None
+    """What was refused, if this only belongs to the same job."""
 
 
 class Denial(msgspec.Struct, frozen=True):
@@ -53,6 +55,13 @@ class PermissionRequest(msgspec.Struct, frozen=True, kw_only=True):
     last_seen: Moment
     denial: Denial | None = None
     requester: Requester | None = None
+    companions: tuple[Permission, ...] = ()
+    """Those of the permissions that were not refused themselves."""
+
+    @property
+    def refused(self) -> set[Permission]:
+        """Once these are allowed, nobody is waiting for the request."""
+        return set(self.permissions).difference(self.companions) or set(self.permissions)
 
     @property
     def id(self) -> str:

@@ -12,7 +12,7 @@ from rbac_repair.model.permission import Need, Permission, to_rules
 from rbac_repair.model.report import Finding
 from rbac_repair.model.subject import Subject
 from rbac_repair.model.words import first_few, sentences
-from rbac_repair.proposals.least_roles import propose
+from rbac_repair.proposals.proposer import propose
 from rbac_repair.rbac.evaluation.widening import widen
 from rbac_repair.rbac.lint.policy_index import MOST, PolicyIndex
 from rbac_repair.rbac.near_misses.edits import Edit, Extension, NearMiss, diff_of, gain_of, merged, owner_of

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rbac_repair.changes.backups.pure.replacements import replacement, replacements_in
+from rbac_repair.changes.grants.pure.record import is_approved_for_good
 from rbac_repair.components.pure.gaps import ComponentNeed, component_needs
 from rbac_repair.components.pure.node_role import node_need_replacing
 from rbac_repair.diagnosis.pure.losses import component_losses
@@ -26,10 +27,16 @@ from rbac_repair.model.permission import Need, Permission, minimal, uncovered
 from rbac_repair.model.plan import Plan, Write, in_safe_order, same_content
 from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.request import Request
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.span import Span
+from rbac_repair.model.subject import AUTHENTICATED, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.proposals.component_roles import plan_repair
-from rbac_repair.proposals.least_roles import propose, why_unfit
+from rbac_repair.proposals.fitting import Fit
+from rbac_repair.proposals.learning import Background, learn
+from rbac_repair.proposals.omissions import why_unfit
+from rbac_repair.proposals.proposer import propose
+from rbac_repair.proposals.reasons import new_namespace_findings
+from rbac_repair.proposals.settling import Trial, trials
 from rbac_repair.rbac.evaluation.default_roles import Defaults, restored
 from rbac_repair.rbac.evaluation.effects import given_by, simulate
 from rbac_repair.rbac.evaluation.policy import Policy
@@ -47,10 +54,12 @@ _EVENTS = [Permission(verb, group, "events") for group in ("", "events.k8s.io") 
 class Replacement:
     writes: tuple[Write, ...]
     """All but the removal of the binding."""
-    kept: Mapping[Subject, Collection[Permission]]
+    kept: Mapping[Subject, list[str]]
+    """Each subject's permissions, and the existing roles that it is bound to."""
     required: tuple[Request, ...]
     """What the binding allows today, and must still be allowed without it."""
     findings: tuple[Finding, ...]
+    trials: tuple[Trial, ...]
     by_node: Sequence[Request] = ()
     """A request of each kind that is left to the Node authorizer."""
 
@@ -63,6 +72,9 @@ class Narrowing:
     removed: bool = False
     used: Sequence[Request] = ()
     """The logged requests that the binding allows, less those that the Node authorizer allows too."""
+    first_seen: Mapping[Request, int] = field(default_factory=dict)
+    """All that their callers asked, and since when."""
+    span: Span | None = None
     role_writes: Sequence[RoleWrite] = ()
     needs: Sequence[ComponentNeed] = ()
     workload_accounts: Collection[Subject] = ()
@@ -74,6 +86,7 @@ class Narrowing:
     """Those in which a Role can be created."""
     allow_risky: bool = False
     exact: bool = False
+    new_namespaces: Collection[Subject] = ()
 
     def plan(self) -> Replacement:
         repair = self._repair()
@@ -82,49 +95,65 @@ class Narrowing:
         handed_out, unknown = self._behind_writes(rest)
         lost = [each for each in self.used if not rest.allows(each)]
         unfit = {each: why for each in lost if (why := why_unfit(each, Permission.of(each), ()))}
-        logged, homeless = self._placed([each for each in lost if each not in unfit])
-        unlogged, _ = self._placed([*components, *handed_out])
+        logged = [each for each in lost if each not in unfit]
+        background = self._background(rest, [*logged, *components, *handed_out])
+        needs, homeless, makers = self._placed(logged, background, exact=self.exact)
+        unlogged = self._placed([*components, *handed_out], background, exact=True)[0]
+        proposal = propose(needs, background, allow_risky=self.allow_risky, exact=self.exact)
+        beside = propose(unlogged, background, allow_risky=self.allow_risky, exact=True)
 
-        proposals = [
-            propose(logged, allow_risky=self.allow_risky, exact=self.exact),
-            propose(unlogged, allow_risky=self.allow_risky, exact=True),
-        ]
-        # Widening must not go beyond what the binding gives.
-        steps = (item for each in proposals for item in each.widened.items())
-        widened = [Need(subject, each) for (subject, _), wider in steps for each in wider.permissions]
-        beyond = uncovered({need.permission for need in widened}, given_by(self.policy, self.binding))
-        spare = {need for need in widened if need.permission in beyond or rest.holds(need.subject, need.permission)}
         kept: dict[Subject, set[Permission]] = defaultdict(set)
-        for subject, permission, _ in ({*widened} - spare) | {need for each in proposals for need in each.needs}:
-            if permission not in beyond and not subject.is_node:
-                kept[subject].add(permission)
-        harmless = {} if self.exact else self._harmless(rest.with_objects(self._objects(kept)))
-        for subject, permissions in harmless.items():
-            kept[subject].update(permissions)
-        own = self._writes(kept)
-        writes = in_safe_order([*repair, *own.writes])
-        after = rest.with_objects(self._objects(kept))
+        for subject, permissions in (*proposal.rules.items(), *beside.rules.items()):
+            if not subject.is_node:
+                kept[subject].update(filter(background.admits, permissions))
+        harmless = {} if self.exact else self._harmless(rest.with_objects(self._objects(kept, proposal.fits)))
+        for subject, unseen in harmless.items():
+            kept[subject].update(unseen)
+        objects = self._objects(kept, proposal.fits)
+        own, after = self._writes(objects), rest.with_objects(objects)
 
-        notes = [finding for each in proposals for finding in each.findings]
-        cut = {(str(need.subject), str(need.permission)) for need in spare}
+        notes = [each for each in (*proposal.findings, *beside.findings) if each.code != Codes.MISSING_NAMESPACE]
         omitted = [
             *(each for each in notes if each.code == Codes.OMITTED),
             *(left_out(each, *why) for each, why in unfit.items()),
             *unknown,
-            *self._for_nodes(logged, after),
+            *self._for_nodes(needs, after),
         ]
         findings = (
             *self._breakages(after),
             *own.findings,
             *map(omission_stop, omitted),
-            *self._homeless(homeless),
-            *(each for each in notes if each.code == Codes.RISKY),
-            *(each for each in notes if each.code == Codes.WIDENED and not _widenings(each) <= cut),
+            *(each.as_stop() for each in makers),
+            *self._homeless(homeless, told={each.details["subject"] for each in makers}),
+            *(each for each in notes if each.code != Codes.OMITTED),
             *widening_findings(Step(who, each, _UNLOGGED) for who, held in harmless.items() for each in held),
         )
         needed = (*self.used, *handed_out, *(need.request for need in self.needs if self._only.allows(need.request)))
-        required = tuple(filter(after.allows, dict.fromkeys(needed)))
-        return Replacement(writes, {subject: minimal(held) for subject, held in kept.items()}, required, findings)
+        shown = replace(proposal, rules={subject: minimal(held) for subject, held in kept.items()})
+        lasting = set(logged).difference(homeless)
+        return Replacement(
+            in_safe_order([*repair, *own.writes]),
+            {subject: listed for subject in kept if (listed := shown.listed(subject))},
+            tuple(filter(after.allows, dict.fromkeys(needed))),
+            findings,
+            tuple(trials(lasting, self.first_seen, self.span, background, exact=self.exact)),
+        )
+
+    def _background(self, rest: Policy, requests: Iterable[Request]) -> Background:
+        holders = {}
+        for request in requests:
+            caller, permission = Subject.of_user(request.user), Permission.of(request)
+            holders[caller, permission] = holders[caller, _unplaced(permission)] = self._holder(request)
+        return Background(
+            requests=self.first_seen,
+            whole=True,
+            policy=rest,
+            ceiling=given_by(self.policy, self.binding),
+            new_namespaces=self.new_namespaces,
+            holders=holders,
+            # A group's other members may get only what this binding gave them too.
+            teams=Subject("Group", AUTHENTICATED) in subjects_of(self.binding),
+        )
 
     @cached_property
     def _only(self) -> Policy:
@@ -137,7 +166,8 @@ class Narrowing:
     @cached_property
     def _lasting(self) -> Policy:
         """What is left to rely on. A grant may end, and an earlier attempt's roles are planned afresh."""
-        timed = (ref for ref, obj in self.policy.objects.items() if is_ours(obj, "grant") and ref.kind in BINDING_KINDS)
+        grants = {ref: obj for ref, obj in self.policy.objects.items() if is_ours(obj, "grant")}
+        timed = (ref for ref, obj in grants.items() if ref.kind in BINDING_KINDS and not is_approved_for_good(obj))
         lasting = self.policy.without([Ref.of(self.binding), *map(Ref.of, self._earlier), *timed])
         return without_broad_groups(lasting, self.defaults.ceiling)
 
@@ -207,26 +237,32 @@ class Narrowing:
             return caller
         return caller if caller in bound or not bound else min(bound)
 
-    def _placed(self, requests: Iterable[Request]) -> tuple[list[Need], list[Request]]:
-        """The needs, and the requests in namespaces that can hold no Role."""
-        needs, homeless = [], []
-        for request in requests:
-            permission = Permission.of(request)
-            if permission.namespace and permission.namespace not in self.namespaces:
-                itself = (request.group, request.resource, request.name) == ("", "namespaces", request.namespace)
-                if not itself or Ref.of(self.binding).namespace:
-                    homeless.append(request)
-                    continue
-                permission = permission._replace(namespace="")
-            needs.append(Need(self._holder(request), permission))
-        return sorted(set(needs)), homeless
+    def _placed(
+        self, requests: Iterable[Request], background: Background, *, exact: bool
+    ) -> tuple[list[Need], list[Request], list[Finding]]:
+        """The needs, the requests in namespaces that can hold no Role, and the clients that make such namespaces."""
+        asked = {each: Need(Subject.of_user(each.user), Permission.of(each)) for each in requests}
+        widened, habits = learn(asked.values(), background, allow_risky=self.allow_risky, exact=exact)
+        needs, homeless = set(), []
+        for request, (caller, permission, _) in asked.items():
+            place = widened[caller, permission].permissions[0].namespace
+            if not place or place in self.namespaces:
+                needs.add(Need(caller, permission))
+            elif _unplaced(permission) != permission and not Ref.of(self.binding).namespace:
+                needs.add(Need(caller, _unplaced(permission)))
+            else:
+                homeless.append(request)
+        return sorted(needs), homeless, list(new_namespace_findings(widened, habits, background))
 
-    def _objects(self, kept: Mapping[Subject, Collection[Permission]]) -> list[Obj]:
-        return [obj for subject, held in sorted(kept.items()) for obj in replacement(self.binding, subject, held)]
+    def _objects(
+        self, kept: Mapping[Subject, Collection[Permission]], fits: Mapping[Subject, Sequence[Fit]]
+    ) -> list[Obj]:
+        made = (replacement(self.binding, who, held, fits.get(who, ())) for who, held in sorted(kept.items()))
+        return [obj for objects in made for obj in objects]
 
-    def _writes(self, kept: Mapping[Subject, Collection[Permission]]) -> Plan:
+    def _writes(self, objects: Iterable[Obj]) -> Plan:
         """While the binding is there it covers an earlier attempt's roles. Once it has gone, those only grow."""
-        wanted = {Ref.of(obj): obj for obj in self._objects(kept)}
+        wanted = {Ref.of(obj): obj for obj in objects}
         writes = [] if self.removed else [Write(obj, None) for obj in self._earlier if Ref.of(obj) not in wanted]
         for ref, obj in wanted.items():
             present = self.policy.objects.get(ref)
@@ -252,9 +288,9 @@ class Narrowing:
             message = f"Without {Ref.of(self.binding)}, {name} could no longer {first_few(lost)}."
             yield stop(Codes.WOULD_BREAK, message, "Grant that another way, then run this again.")
 
-    def _homeless(self, requests: Iterable[Request]) -> Iterator[Finding]:
+    def _homeless(self, requests: Iterable[Request], told: Container[str]) -> Iterator[Finding]:
         by_user = defaultdict(set)
-        for request in requests:
+        for request in (each for each in requests if each.user not in told):
             by_user[request.user].add(request.namespace)
         creators = {each.user for each in self.used if Permission.of(each) == Permission("create", "", "namespaces")}
         for user, names in sorted(by_user.items()):
@@ -277,8 +313,10 @@ def _is_everyone_of_a_kind(subject: Subject) -> bool:
     return subject.kind == "Group" and (subject.is_everyone or subject.is_default_account or subject.is_node)
 
 
-def _widenings(finding: Finding) -> set[tuple[str, str]]:
-    return {(finding.details["subject"], each) for each in finding.details["permissions"]}
+def _unplaced(permission: Permission) -> Permission:
+    """A ClusterRole can name a namespace that does not exist."""
+    itself = permission[1:4] == ("", "namespaces", permission.namespace)
+    return permission._replace(namespace="") if itself else permission
 
 
 def _subject_of(request: Request | None) -> str:

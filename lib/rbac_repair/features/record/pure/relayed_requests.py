@@ -16,7 +16,8 @@ from rbac_repair.model.report import Finding, Report, stop
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import AUTHENTICATED, Subject
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.proposals.least_roles import propose_for_requests
+from rbac_repair.proposals.learning import Background
+from rbac_repair.proposals.proposer import propose_for_requests
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.rbac.evaluation.urls import request_of_url
 from rbac_repair.usage.pure.entry import Impersonated
@@ -71,13 +72,11 @@ class RelayedRequests:
             if not defaults.holds(_EVERYONE, each) or each in self._recordings[account].refused
         ]
         fit = [need.permission.request(need.subject) for need in needs if is_grantable(*need[:2])]
-        proposal = propose_for_requests(fit, allow_risky=allow_risky, exact=exact)
+        proposal = propose_for_requests(fit, Background(whole=True), allow_risky=allow_risky, exact=exact)
         findings = [*self._refusals(), *proposal.findings, *self._gaps(injected), *self.losses.findings()]
         if odd := [need.permission for need in needs if not is_grantable(*need[:2])]:
             findings.append(Finding(Codes.OMITTED, "warning", f"No role can hold these: {first_few(odd)}."))
-        held = sorted(
-            {(subject, each) for (subject, _), wider in proposal.widened.items() for each in wider.permissions}
-        )
+        held = sorted((subject, each) for subject, permissions in proposal.rules.items() for each in permissions)
         calls, accounts = plural(self.calls.total(), "call"), plural(len(self.calls), "service account")
         return Report(
             findings=tuple(findings),

@@ -7,7 +7,7 @@ import pytest
 from rbac_repair.model.objects import Ref, role_of
 from rbac_repair.model.permission import Need, Permission, expand
 from rbac_repair.model.subject import Subject
-from rbac_repair.proposals.least_roles import propose
+from rbac_repair.proposals.proposer import propose
 from rbac_repair.rbac.evaluation.widening import MOST_NAMES
 
 APP = "system:serviceaccount:web:app"
