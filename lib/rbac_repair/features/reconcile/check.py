@@ -138,7 +138,7 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
     decisions = decisions_on(source, verdicts.refused)
     drawn, log = DrawnRoles(observation), checked_logs.log
     users = drawn.users(log.events, verdicts.refused)
-    asked = drawn.asked(log.first_seen(users) or dict.fromkeys(log.events, 0), users) if users else {}
+    asked = drawn.asked(dict.fromkeys(log.events, 0) if checked_logs.outlooks else log.first_seen(users), users)
     asked |= checked_logs.asked
     if not mode.switched:
         if asked and not checked_logs.outlooks:

@@ -13,7 +13,7 @@ import msgspec
 from rbac_repair.model.permission import MOST_NAMES
 from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import MASTERS, Subject
 from rbac_repair.usage.pure.entry import Entry, FullEntry
 from rbac_repair.usage.pure.event import AuditEvent, event_of, succeeded
 from rbac_repair.usage.pure.folding import fold_message, fold_url, is_kubelet
@@ -75,7 +75,7 @@ class Tally:
         self.damaged = 0
         """Those of the skipped lines that were audit events."""
         self.timeline = Timeline()
-        self._pending: defaultdict[bytes, tuple[dict[str, int], _Firsts]] = defaultdict(_nothing_pending)
+        self._pending: dict[bytes, tuple[dict[str, int], _Firsts | None]] = {}
         self._pending_count = 0
         self._counted: defaultdict[bytes, _Urls] = defaultdict(dict)
         """By the rest of the entry, packed. Apart from their URLs, few of a log's entries differ."""
@@ -106,14 +106,15 @@ class Tally:
         for entry, time in timed:
             uri, entry.uri = entry.uri, ""
             if "?" in uri:
-                uri = _without_query(uri)
-            counts, firsts = pending[_pack(entry)]
-            if uri in counts:
-                counts[uri] += 1
-                if time < firsts[uri]:
-                    firsts[uri] = time
-            else:
-                counts[uri], firsts[uri] = 1, time
+                uri = _with_selector_only(uri) if "fieldSelector" in uri else uri.partition("?")[0]
+            packed = _pack(entry)
+            try:
+                counts, firsts = pending[packed]
+            except KeyError:
+                counts, firsts = pending[packed] = {}, {} if _may_get_a_role(entry) else None
+            counts[uri] = counts.get(uri, 0) + 1
+            if firsts is not None and time < firsts.setdefault(uri, time):
+                firsts[uri] = time
         self._pending_count += len(entries)
         if self._pending_count > _BATCH or len(pending) > _MOST_PACKED:
             self.settle()
@@ -132,7 +133,7 @@ class Tally:
         self._pending.clear()
         self._pending_count = 0
 
-    def _settle(self, packed: bytes, uris: dict[str, int], firsts: _Firsts) -> None:
+    def _settle(self, packed: bytes, uris: dict[str, int], firsts: _Firsts | None) -> None:
         entry, kept_names = _unpack(packed), self.selection.kept_names
         if entry.created and not self.selection.role_names:
             entry.created = ""
@@ -145,9 +146,8 @@ class Tally:
                 entry.response_status = fold_message(status, name)
                 key = _pack(entry)
             _count(self._counted[key], folded, uri, count)
-            known, time = self._firsts[key], firsts[uri]
-            if time < known.setdefault(folded, time):
-                known[folded] = time
+            if firsts and firsts[uri] < self._firsts[key].setdefault(folded, firsts[uri]):
+                self._firsts[key][folded] = firsts[uri]
 
     def merge(self, other: Tally) -> None:
         self.recognised += other.recognised
@@ -168,12 +168,11 @@ class Tally:
         """When these users, or callers acting as them, first did each thing under any name."""
         self.settle()
         found: dict[AuditEvent, int] = {}
-        for packed, urls in self._counted.items():
+        for packed, times in self._firsts.items():
             entry = _unpack(packed)
             if any(user and user.username in users for user in (entry.user, entry.impersonated_user)):
-                for folded, alike in urls.items():
-                    time = self._firsts[packed][folded]
-                    for event, _ in _events_of(entry, folded, alike, None):
+                for folded, time in times.items():
+                    for event, _ in _events_of(entry, folded, self._counted[packed][folded], None):
                         if event:
                             found[event] = min(time, found.get(event, time))
         return found
@@ -197,8 +196,9 @@ class Tally:
         return finished
 
 
-def _nothing_pending() -> tuple[dict[str, int], _Firsts]:
-    return {}, {}
+def _may_get_a_role(entry: Entry) -> bool:
+    """Only then does it matter when a request was first made. Most of a log is from kubelets and the API server."""
+    return bool(entry.impersonated_user) or not (is_kubelet(entry) or MASTERS in (entry.user.groups or ()))
 
 
 def _count(urls: _Urls, folded: str, uri: str, count: int) -> None:
@@ -227,8 +227,8 @@ def _events_of(
         yield event_of(entry), count
 
 
-def _without_query(uri: str) -> str:
+def _with_selector_only(uri: str) -> str:
     """Of a query, only the field selector matters to an authorizer. The rest differs with every watch."""
     path = uri.partition("?")[0]
-    selector = _SELECTOR.search(uri) if "fieldSelector" in uri else None
+    selector = _SELECTOR.search(uri)
     return f"{path}?{selector[1]}" if selector else path
