@@ -208,6 +208,7 @@ audit:
     despite: *despite
     allow-risky: *allow-risky
     exact: *exact
+    new-namespaces: *new-namespaces
     verbose: *verbose
   additionalProperties: false
 review:

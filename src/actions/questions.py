@@ -71,6 +71,7 @@ class Audit(Action):
     despite: str | None = None
     allow_risky: bool = False
     exact: bool = False
+    new_namespaces: str | None = None
 
     def run(self, cluster: Cluster, call: Call) -> Report:
         return rbac_repair.audit(

@@ -52,6 +52,11 @@ CASES = {
         (),
         ("create policy/poddisruptionbudgets new",),
     ),
+    "what it looks up beside an object is looked up in every namespace": (
+        (*RECONCILES, "list core/pods shop", "list,watch core/services shop"),
+        ("list core/pods new",),
+        ("list core/services new",),
+    ),
     "listing is not watching": (
         ("list core/pods", "delete core/pods shop cart"),
         ("delete core/pods shop till",),

@@ -6,6 +6,7 @@ from job_scenes import OPERATOR, permissions, proposal, requests
 from rbac_repair.access.recorded_tables import recorded_defaults
 from rbac_repair.model.objects import Ref, make_binding, make_role, role_of, subjects_of
 from rbac_repair.model.subject import Subject
+from rbac_repair.output.kubebuilder import to_markers
 from rbac_repair.output.manifests import to_yaml
 from rbac_repair.rbac.evaluation.aggregation import aggregated
 
@@ -87,3 +88,8 @@ def test_a_role_is_bound_if_it_adds_little_and_nothing_risky_and_is_nobody_elses
 def test_yaml_has_a_line_for_each_rule():
     found = proposal(requests(OPERATOR, "create core/events ops"))
     assert '- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}\n' in to_yaml(found.objects)
+
+
+def test_markers_say_that_they_cannot_bind_an_existing_role():
+    markers = to_markers(proposal(requests("ann", *LOOKS), policy=DEFAULTS).objects)
+    assert markers == '// No marker can say this: also bind the ClusterRole "view" to "ann" in "web".\n'

@@ -99,6 +99,18 @@ def test_a_script_that_lists_watches_creates_and_patches_then_runs_with_only_the
     assert "configmap/settings patched" in run_again(web, tmp_path)
 
 
+def test_a_risky_permission_loses_its_names_only_with_consent(web, tmp_path):
+    script = (
+        "for name in one two; do kubectl -n web get secret $name --ignore-not-found; done; kubectl -n web get secrets"
+    )
+
+    def names(*words):
+        done = record(web, script, "--subject", APP, *words, tmp_path=tmp_path)
+        return {name for verb, resource, name in granted(done) if (verb, resource) == ("get", "secrets")}
+
+    assert (names(), names("--allow-risky")) == ({"one", "two"}, {""})
+
+
 def test_the_role_covers_the_checks_that_no_url_shows_and_names_that_change(web, tmp_path):
     script = """
         set -e

@@ -36,10 +36,15 @@ def filed(
     *,
     bundle: bool = False,
     exact: bool = False,
+    new_namespaces: Iterable[str] = (),
 ) -> Report:
     from rbac_repair.changes.requests.filing import file_asks
+    from rbac_repair.model.subject import parse_subjects
+    from rbac_repair.proposals.learning import Background
 
-    return after_filing(source, report, partial(file_asks, asks=asks, bundle=bundle, exact=exact), output)
+    background = Background(new_namespaces=parse_subjects(new_namespaces))
+    file = partial(file_asks, asks=asks, bundle=bundle, exact=exact, background=background)
+    return after_filing(source, report, file, output)
 
 
 def after_filing(source: Source | None, report: Report, file: Callable[[Cluster], Report], output: str) -> Report:

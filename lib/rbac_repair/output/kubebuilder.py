@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from rbac_repair.model.objects import ROLE_KINDS, Obj, Ref, role_of, subjects_of
+from rbac_repair.model.objects import BINDING_KINDS, ROLE_KINDS, Obj, Ref, role_of, subjects_of
 from rbac_repair.model.permission import Rule
 
 _ARGUMENTS = {
@@ -33,7 +33,17 @@ def to_markers(objects: Iterable[Obj]) -> str:
             names = ", ".join(map(_quoted, sorted(holders.get(ref, ())))) if len(everyone) > 1 else ""
             lines = sections.setdefault(f"// For {names}:\n" if names else "", {})
             lines |= dict.fromkeys(_marker(rule, ref.namespace) for rule in obj.get("rules") or ())
-    return "\n".join(heading + "".join(lines) for heading, lines in sections.items())
+    made = set(map(Ref.of, manifest))
+    existing = (obj for obj in manifest if obj.get("kind") in BINDING_KINDS and role_of(obj) not in made)
+    notes = "".join(map(_binding_note, existing))
+    return "\n".join(filter(None, [*(heading + "".join(lines) for heading, lines in sections.items()), notes]))
+
+
+def _binding_note(binding: Obj) -> str:
+    role, namespace = role_of(binding), Ref.of(binding).namespace
+    subjects = ", ".join(_quoted(str(each)) for each in subjects_of(binding))
+    where = f"in {_quoted(namespace)}" if namespace else "cluster-wide"
+    return f"// No marker can say this: also bind the {role.kind} {_quoted(role.name)} to {subjects} {where}.\n"
 
 
 def _marker(rule: Rule, namespace: str) -> str:

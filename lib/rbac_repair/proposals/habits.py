@@ -73,6 +73,9 @@ class Habits:
         """Whether it asked for all of the kind in exactly that scope."""
         return any("" in self._names.get((verb, kind, namespace), ()) for verb in ("list", "watch"))
 
+    def watches(self, kind: Kind, namespace: str) -> bool:
+        return "" in self._names.get(("watch", kind, namespace), ())
+
     def names(self, kind: Kind, namespace: str, verbs: Iterable[str] = READS | WRITES) -> set[str]:
         return {name for verb in verbs for name in self._names.get((verb, kind, namespace), ()) if name}
 
@@ -100,7 +103,7 @@ class Habits:
     @cached_property
     def watched_everywhere(self) -> frozenset[Kind]:
         """The kinds that a controller follows across the whole cluster."""
-        watched = (kind for kind in self._watched if "" in self._names.get(("watch", kind, ""), ()))
+        watched = (kind for kind in self._watched if self.watches(kind, ""))
         return frozenset(watched if self.is_controller else ())
 
     @cached_property

@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from rbac_repair.model.permission import Need, Permission, uncovered
-from rbac_repair.model.request import Request
+from rbac_repair.model.request import Request, in_order
 from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.companions import IfRisky, companions
 from rbac_repair.proposals.habits import Habits
@@ -83,7 +83,7 @@ def habits_of(needs: Iterable[Need], background: Background) -> dict[Subject, Ha
 def work_in_new_namespaces(background: Background) -> list[Request]:
     """What the chosen clients did in namespaces of their own making, and may not yet do in every namespace."""
     chosen, policy = {subject.user: subject for subject in background.new_namespaces}, background.policy
-    theirs = [each for each in background.requests if each.user in chosen]
+    theirs = in_order(each for each in background.requests if each.user in chosen)
     habits = habits_of((Need(chosen[each.user], Permission.of(each)) for each in theirs), background)
     there = (each for each in theirs if each.namespace in habits[chosen[each.user]].made_namespaces)
     return [each for each in there if not (policy and policy.allows(replace(each, name="", namespace="")))]

@@ -30,7 +30,7 @@ _GUARDED_GROUPS = (RBAC_GROUP, "admissionregistration.k8s.io", "apiregistration.
 def why_everywhere(habits: Habits, permission: Permission) -> str:
     """Why a request in one namespace will come in others, or nothing if it will not."""
     kind, place = kind_of(permission), permission.namespace
-    if not place or kind == LEASES or names_an_identity(permission) or habits.lists(kind, place):
+    if not place or kind == LEASES or names_an_identity(permission) or habits.watches(kind, place):
         return ""
     if not habits.follows_every_namespace:
         return ""

@@ -9,7 +9,7 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import ALLOW_RISKY, suggest
 from rbac_repair.model.permission import Permission, minimal, uncovered
 from rbac_repair.model.report import Cause, Finding
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import RBAC_GROUP, Subject
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.proposals.fitting import Fit
 from rbac_repair.proposals.habits import Habits
@@ -17,6 +17,9 @@ from rbac_repair.proposals.learning import EVERY_NAMESPACE, Background, Key
 from rbac_repair.proposals.reach import why_everywhere
 from rbac_repair.rbac.evaluation.widening import ONLY_SEEN, Step, Widened, Withheld, widening_findings
 from rbac_repair.rbac.risks.table import risk_of
+
+BINDS_ROLES = Permission("create", RBAC_GROUP, "rolebindings")
+"""Whoever holds this gives itself access to each new namespace."""
 
 
 def risk_findings(subject: Subject, permissions: Iterable[Permission]) -> list[Finding]:
@@ -65,7 +68,7 @@ def _withheld(subject: Subject, permissions: list[Permission], why: str, reach: 
     fix = ALLOW_RISKY if with_consent else "It has not used that yet. If it will, grant it yourself."
     code = Codes.OMITTED if reach == EVERY_NAMESPACE else Codes.WITHHELD
     details = {"subject": str(subject), "permissions": listed, "reason": why}
-    cause = Cause(f"Left out as risky, although {why}", item=f"{first_few(listed, 2)} for {subject}")
+    cause = Cause(f"Left out as risky, although {why}", item=f"{first_few(listed, 1)} for {subject}")
     return Finding(code, "warning", message, fix, request=first.request(subject), details=details, cause=cause)
 
 
@@ -80,7 +83,10 @@ def new_namespace_findings(
             if background.admits(anywhere) and not why_everywhere(habits[subject], permission):
                 wanted[subject].add(anywhere)
     for subject, permissions in sorted(wanted.items()):
-        yield new_namespaces_finding(subject, sorted(habits[subject].made_namespaces), sorted(map(str, permissions)))
+        if not (background.policy and background.policy.holds(subject, BINDS_ROLES)):
+            yield new_namespaces_finding(
+                subject, sorted(habits[subject].made_namespaces), sorted(map(str, permissions))
+            )
 
 
 def new_namespaces_finding(subject: Subject, namespaces: list[str], permissions: list[str]) -> Finding:

@@ -54,5 +54,6 @@ def command(
         if file_requests:
             from rbac_repair.changes.requests.filing import asks_in
 
-            report = filed(source, report, asks_in(report, "refused in an audit log"), output, exact=options["exact"])
+            terms = {name: options[name] for name in ("exact", "new_namespaces")}
+            report = filed(source, report, asks_in(report, "refused in an audit log"), output, **terms)
     finish(report, output)

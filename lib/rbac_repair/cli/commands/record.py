@@ -15,6 +15,7 @@ from rbac_repair.cli.options import (
     despite_option,
     exact_option,
     given,
+    new_namespaces_option,
     output_option,
     trusted_option,
     yes_option,
@@ -42,6 +43,7 @@ _FOR_PODS = {"duration": "--for", "listen": "--listen", "namespaces": "--namespa
 @despite_option
 @yes_option
 @exact_option
+@new_namespaces_option
 @file_requests_option
 @cluster_options
 @output_option(default="yaml")

@@ -152,7 +152,9 @@ def checked(diagnosis: Report, observation: Observation, logs: Logs) -> Report:
         observation,
         verdicts,
         severity="error" if matters else "warning",
-        background=Background(requests=asked, whole=not mode.refuses, new_namespaces=logs.new_namespaces),
+        background=Background(
+            requests=asked.keys() - decisions.denied, whole=not mode.refuses, new_namespaces=logs.new_namespaces
+        ),
         allow_risky=logs.allow_risky,
         exact=logs.exact,
         denied=decisions.denied,

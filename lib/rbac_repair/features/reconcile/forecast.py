@@ -47,7 +47,7 @@ def with_forecast(
     kubelets = _misnamed_kubelets(refused)
     background = replace(background, policy=repaired)
     proposal = propose_for_requests(
-        [*unrepaired, *(each for each in work_in_new_namespaces(background) if each not in denied)],
+        [*unrepaired, *work_in_new_namespaces(background)],
         background,
         allow_risky=allow_risky,
         exact=exact,

@@ -17,9 +17,9 @@ from rbac_repair.model.permission import Permission
 from rbac_repair.model.report import Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
-from rbac_repair.model.subject import RBAC_GROUP, Subject
+from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.learning import Background, work_in_new_namespaces
-from rbac_repair.proposals.reasons import new_namespaces_finding
+from rbac_repair.proposals.reasons import BINDS_ROLES, new_namespaces_finding
 from rbac_repair.proposals.settling import Trial, trials
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.usage.pure.event import AuditEvent, first_asked
@@ -61,7 +61,8 @@ class DrawnRoles:
         """Those who hold such a role, or are yet to get one."""
         holders = {subject for obj in self._bindings.values() for subject in subjects_of(obj)}
         groups = {subject.name for subject in holders if subject.kind == "Group"}
-        members = (each.request for each in (events if groups else ()) if not groups.isdisjoint(each.request.groups))
+        requests = (event.request for event in events)
+        members = (each for each in requests if _creates_a_namespace(each) or not groups.isdisjoint(each.groups))
         users = {*(subject.user for subject in holders), *(each.user for each in (*members, *refused))}
         return {user for user in users if user and not Subject.of_user(user).is_node}
 
@@ -75,14 +76,9 @@ class DrawnRoles:
         return Outlook(list(trials(needed, asked, span, background)), self._makers(needed, background))
 
     def _makers(self, needed: Iterable[Request], background: Background) -> list[Maker]:
-        """One that can bind roles gives itself access to each new namespace."""
-        creates = (each for each in background.requests if Permission.of(each)[:3] == ("create", "", "namespaces"))
-        users = {
-            each.user
-            for each in creates
-            if self._policy.allows(each)
-            and not self._policy.allows(replace(each, group=RBAC_GROUP, resource="rolebindings"))
-        }
+        creates = (each for each in background.requests if _creates_a_namespace(each) and self._policy.allows(each))
+        binds = BINDS_ROLES._asdict()
+        users = {each.user for each in creates if not self._policy.allows(replace(each, **binds))}
         makers = replace(background, policy=self._policy, new_namespaces=set(map(Subject.of_user, users)))
         lacking = defaultdict(list)
         for request in set(work_in_new_namespaces(makers)).intersection(needed):
@@ -99,6 +95,10 @@ class DrawnRoles:
     @cached_property
     def _others(self) -> Policy:
         return self._policy.without(self._bindings) if self._bindings else self._policy
+
+
+def _creates_a_namespace(request: Request) -> bool:
+    return request.resource == "namespaces" and request.verb == "create"
 
 
 def outlook_findings(

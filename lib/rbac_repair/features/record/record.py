@@ -26,11 +26,11 @@ from rbac_repair.model.errors import ClusterError, InputError
 from rbac_repair.model.objects import ROLE_KINDS
 from rbac_repair.model.permission import Need, Permission, minimal
 from rbac_repair.model.report import Finding, Report, stop
-from rbac_repair.model.subject import AUTHENTICATED, Identity, Subject
+from rbac_repair.model.subject import AUTHENTICATED, Identity, Subject, parse_subjects
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.proposals.learning import Background, learn
 from rbac_repair.proposals.least_roles import least_roles, role_name
-from rbac_repair.proposals.reasons import reasons_for, risk_findings
+from rbac_repair.proposals.reasons import new_namespace_findings, reasons_for, risk_findings
 
 _EVERYONE = Subject("Group", AUTHENTICATED)
 _UNNAMED = Subject("User", "recorded")
@@ -44,6 +44,7 @@ def record(
     subject: str | None = None,
     allow_risky: bool = False,
     exact: bool = False,
+    new_namespaces: str | Iterable[str] = (),
     file_requests: bool = False,
     to_stderr: bool = False,
     despite: Despite = (),
@@ -53,7 +54,7 @@ def record(
     The role holds the risky permissions that the command used. `allow_risky` also lets those be widened.
     `file_requests` files what was refused, and one request for all that `subject` lacks to do the same.
     """
-    gate = Gate(despite)
+    gate, makers = Gate(despite), parse_subjects(new_namespaces)
     child, named = Child(command), None if subject is None else Subject.parse(subject)
     if named and (why := why_never(named)):
         raise InputError(f"{named} gets no role: {why}.")
@@ -72,7 +73,7 @@ def record(
 
     used = {each for each in recording.used if not everyones.holds(_EVERYONE, each)}
     used |= recording.refused
-    report, permissions = _report(recording, used, named, caller, allow_risky=allow_risky, exact=exact)
+    report, permissions = _report(recording, used, named, caller, makers, allow_risky=allow_risky, exact=exact)
     findings = (*losses.findings(), *report.findings)
     report = replace(report, findings=gate.decide(with_refusals_expected(findings) if file_requests else findings))
     if file_requests and named:
@@ -101,6 +102,7 @@ def _report(
     used: set[Permission],
     named: Subject | None,
     caller: Identity | None,
+    makers: tuple[Subject, ...],
     *,
     allow_risky: bool,
     exact: bool,
@@ -111,12 +113,14 @@ def _report(
     homes = sorted({each.namespace for each in used if _writes_a_release(each)})
     hooks = {each for each in used if homes and not exact and _is_hook(each)}
     needs = [Need(subject, each._replace(name="") if each in hooks else each) for each in used.difference(odd)]
-    background = Background(requests=[each.request(subject) for each in recording.used], whole=True, scripts=True)
+    asked = [each.request(subject) for each in recording.used]
+    background = Background(requests=asked, whole=True, new_namespaces=makers, scripts=True)
     widened, habits = learn(needs, background, allow_risky=allow_risky, exact=exact)
     permissions = sorted(minimal(each for wider in widened.values() for each in wider.permissions))
     objects = least_roles(subject, permissions, role_name(subject, permissions))
     findings = [*_refusals(recording, ran_as), *risk_findings(subject, permissions)]
     findings += reasons_for(widened, habits, {subject: set(permissions)}, {})
+    findings += new_namespace_findings(widened, habits, background)
     findings += map(_helm_finding, homes)
     if odd:
         findings.append(Finding(Codes.OMITTED, "warning", f"Left out, because no role can hold it: {first_few(odd)}."))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -55,7 +55,7 @@ from rbac_repair.model.redaction import quoted
 from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.stored import moment_text, now
-from rbac_repair.model.subject import Subject
+from rbac_repair.model.subject import Subject, parse_subjects
 from rbac_repair.model.user_input import parse_duration
 from rbac_repair.model.words import plural
 from rbac_repair.rbac.evaluation.effects import change_of
@@ -76,6 +76,7 @@ def record_pods(
     namespaces: str | Sequence[str] = "",
     allow_risky: bool = False,
     exact: bool = False,
+    new_namespaces: str | Iterable[str] = (),
     file_requests: bool = False,
     despite: Despite = (),
     confirm: Confirm | None = None,
@@ -91,6 +92,7 @@ def record_pods(
         raise InputError(
             f"{namespace} is a trusted namespace, whose pods must not depend on a relay. Use audit for it."
         )
+    makers = parse_subjects(new_namespaces)
     gate, writer = Gate(despite), Writer(cluster, progress=_never_failing(progress))
     if not seconds:
         return _only_clear(writer, gate, _stale_sessions(cluster, namespace), confirm)
@@ -113,7 +115,7 @@ def record_pods(
             ended = _run(writer, gate, session, terms, webhook, objects, seconds, spell)
 
         injected = (Subject("ServiceAccount", name, namespace) for name, _ in webhook.injected)
-        report = relay.relayed.report(defaults, injected, allow_risky=allow_risky, exact=exact)
+        report = relay.relayed.report(defaults, injected, makers, allow_risky=allow_risky, exact=exact)
         findings = (*ended, *cleared, *report.findings, *unrecorded(cluster, namespace, webhook, relay.relayed.calls))
         findings = with_refusals_expected(findings) if file_requests else findings
         report = replace(report, findings=findings, changes=writer.changes)

@@ -100,7 +100,7 @@ def widening_findings(steps: Iterable[Step]) -> Iterator[Finding]:
         scope = reach and f", {reach}"
         message = f"Widened for {subject} to {first_few(listed)}{scope}, because {why}."
         details = {"subject": str(subject), "permissions": listed, "reason": why}
-        cause = Cause(f"Widened, because {why}", item=f"{first_few(listed)} for {subject}")
+        cause = Cause(f"Widened, because {why}", item=f"{first_few(listed, 1)} for {subject}")
         yield Finding(Codes.WIDENED, "info", message, ONLY_SEEN, details=details, cause=cause)
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 
 from rbac_repair.changes.backups.pure.replacements import replacement, replacements_in
 from rbac_repair.changes.grants.pure.record import is_approved_for_good
@@ -124,7 +125,7 @@ class Narrowing:
             *own.findings,
             *map(omission_stop, omitted),
             *(each.as_stop() for each in makers),
-            *self._homeless(homeless, told={each.details["subject"] for each in makers}),
+            *self._homeless(filterfalse(after.allows, homeless), told={each.details["subject"] for each in makers}),
             *(each for each in notes if each.code != Codes.OMITTED),
             *widening_findings(Step(who, each, _UNLOGGED) for who, held in harmless.items() for each in held),
         )

@@ -63,7 +63,15 @@ class RelayedRequests:
             for permission in sorted(recording.refused):
                 yield Ask(Need(account, permission, "refused while its pods were recorded"), account.groups)
 
-    def report(self, defaults: Policy, injected: Iterable[Subject], *, allow_risky: bool, exact: bool) -> Report:
+    def report(
+        self,
+        defaults: Policy,
+        injected: Iterable[Subject],
+        makers: tuple[Subject, ...] = (),
+        *,
+        allow_risky: bool,
+        exact: bool,
+    ) -> Report:
         """A tenant decides what its pods ask, so this is a proposal like one from a log."""
         needs = [
             Need(account, each)
@@ -72,7 +80,8 @@ class RelayedRequests:
             if not defaults.holds(_EVERYONE, each) or each in self._recordings[account].refused
         ]
         fit = [need.permission.request(need.subject) for need in needs if is_grantable(*need[:2])]
-        proposal = propose_for_requests(fit, Background(whole=True), allow_risky=allow_risky, exact=exact)
+        background = Background(whole=True, new_namespaces=makers)
+        proposal = propose_for_requests(fit, background, allow_risky=allow_risky, exact=exact)
         findings = [*self._refusals(), *proposal.findings, *self._gaps(injected), *self.losses.findings()]
         if odd := [need.permission for need in needs if not is_grantable(*need[:2])]:
             findings.append(Finding(Codes.OMITTED, "warning", f"No role can hold these: {first_few(odd)}."))
