@@ -57,6 +57,16 @@ CASES = {
         ("list core/pods new",),
         ("list core/services new",),
     ),
+    "a pipeline that waits for pods everywhere is no controller": (
+        (SCHEMAS, "list,watch core/pods", "delete core/pods shop cart", "create policy/poddisruptionbudgets shop"),
+        (),
+        ("delete core/pods new cart", "create policy/poddisruptionbudgets new"),
+    ),
+    "what a release holds outside namespaces keeps its name": (
+        (*RELEASES, "create storage.k8s.io/storageclasses", "get storage.k8s.io/storageclasses - fast"),
+        ("patch,delete storage.k8s.io/storageclasses - fast",),
+        ("patch,delete storage.k8s.io/storageclasses - standard",),
+    ),
     "listing is not watching": (
         ("list core/pods", "delete core/pods shop cart"),
         ("delete core/pods shop till",),

@@ -84,14 +84,17 @@ class Habits:
 
     @cached_property
     def is_controller(self) -> bool:
-        """A person's terminal or dashboard also watches, so a plain user must show more than that."""
+        """A terminal, a dashboard and a pipeline also watch, so that alone does not show it."""
         if not self._watched:
             return False
-        subresources = {kind[1].partition("/")[2] for kind in self._written}
-        if self._is_named_as_a_program or "status" in subresources or not self._written.isdisjoint((LEASES, *EVENTS)):
+        reports = any(resource.endswith("/status") for _, resource in self._written)
+        if reports or not self._written.isdisjoint((LEASES, *EVENTS)):
             return True
-        asks_about_itself = any(resource.startswith("selfsubject") for _, resource in self._written)
-        return len(self._watched) >= _FEWEST_INFORMERS and self._listed <= self._watched and not asks_about_itself
+        if self._reads_openapi or any(resource.startswith("selfsubject") for _, resource in self._written):
+            return False
+        return self._is_named_as_a_program or (
+            len(self._watched) >= _FEWEST_INFORMERS and self._listed <= self._watched
+        )
 
     @cached_property
     def is_person(self) -> bool:
@@ -153,7 +156,7 @@ class Habits:
         if kind == SECRETS and namespace in self.release_namespaces:
             return not all(map(is_changing, named))
         made = self.did("create", kind, namespace)
-        if not self._reads_schemas:
+        if not (self._reads_openapi or self.release_namespaces):
             return made and bool(named) and kind not in OWN_STATE and not self.is_controller
         if made or not namespace:
             return made and bool(named)
@@ -178,9 +181,9 @@ class Habits:
         return self.subject.kind == "ServiceAccount" or self.subject.name.startswith("system:")
 
     @cached_property
-    def _reads_schemas(self) -> bool:
-        """Only a client that sends manifests needs the server's OpenAPI documents."""
-        return bool(self.release_namespaces) or any(path.startswith("/openapi/") for path in self._paths)
+    def _reads_openapi(self) -> bool:
+        """A client that sends manifests validates them by these documents."""
+        return any(path.startswith("/openapi/") for path in self._paths)
 
     @cached_property
     def _namespaces(self) -> dict[Kind, set[str]]:

@@ -51,11 +51,11 @@ def why_any_name(habits: Habits, permission: Permission) -> str:
 
 def keeps_names(habits: Habits, kind: Kind, namespace: str) -> bool:
     """Whether it matters which object of the kind a request is for."""
-    if kind[0] in _GUARDED_GROUPS:
-        return not (namespace and habits.applies(kind, namespace))
+    if habits.applies(kind, namespace):
+        return not namespace
     if kind == ENDPOINTS:
         return namespace in habits.home
-    return kind in OWN_STATE and not habits.applies(kind, namespace)
+    return kind in OWN_STATE or kind[0] in _GUARDED_GROUPS
 
 
 def names_an_identity(permission: Permission) -> bool:
