@@ -45,11 +45,13 @@ def test_no_request_is_refused_after_the_switch(new_plane):
     first = new_plane(mode="AlwaysAllow")
     with lab.SecondServer(first) as second:
         servers = (first, second)
-        for server in servers:
-            backfill(server)
         install_kube_system(first)
         first.apply(namespace("shop"), namespace("ci"))
         assert refused(servers, RUNNING) == []
+        for number, server in enumerate(servers):
+            callers = {who for called, who, _ in RUNNING if called == number}
+            lab.eventually(lambda server=server, callers=callers: all(server.events_since(0, who) for who in callers))
+            backfill(server, *callers)
         leader = lab.Unit(first, control_plane=True)
         follower = lab.Unit(second, leader=False, control_plane=True, beside=leader)
         leader.configure()

@@ -107,7 +107,7 @@ def write_files(plane, folder):
     (folder / "operator").chmod(0o755)
     (folder / "operator.log.gz").write_bytes(gzip.compress(REFUSAL.encode()))
     (logs := folder / "audit-logs/server-1").mkdir(parents=True)
-    for log in backfill(plane, *dict(CLIENTS)):
+    for log in backfill(plane, RUNNER, *dict(CLIENTS)):
         shutil.copy(log, logs)
 
 

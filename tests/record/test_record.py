@@ -223,7 +223,7 @@ def test_exec_and_port_forward_are_carried_over_websocket_and_refused_over_spdy(
     """
     done = record(cluster, script, "--subject", APP, "--despite", "incomplete", tmp_path=tmp_path)
     streams = {(verb, f"pods/{each}", "shell") for verb in ("get", "create") for each in ("exec", "portforward")}
-    assert granted(done) == {("get", "pods", "shell"), *streams}
+    assert granted(done) == {("get", "pods", ""), *streams}
     for words in ("piped\n", "code 3\n", "served\n", "over WebSocket only", "over SPDY are refused"):
         assert words in done.stderr
 
