@@ -85,6 +85,13 @@ def test_a_role_is_bound_if_it_adds_little_and_nothing_risky_and_is_nobody_elses
     assert any(each.code == "existing-role" for each in found.findings) is fits
 
 
+@pytest.mark.parametrize(("namespace", "fits"), [("kube-system", True), ("web", False)])
+def test_no_role_that_a_tenant_can_write_is_bound(namespace, fits):
+    role = make_role("reader", permissions("get,list,watch core/pods"), namespace=namespace)
+    found = proposal(requests(OPERATOR, f"list,watch core/pods {namespace}"), policy=DEFAULTS.with_objects([role]))
+    assert bound(found) == ({(OPERATOR, "reader", namespace)} if fits else set())
+
+
 def test_yaml_has_a_line_for_each_rule():
     found = proposal(requests(OPERATOR, "create core/events ops"))
     assert '- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}\n' in to_yaml(found.objects)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, PREFIX, ROLE_KINDS, Ref, is_labelled_default
+from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, HOME, PREFIX, Ref, is_labelled_default
 from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.habits import READS, WRITES, kind_of
@@ -95,7 +95,9 @@ class Shelf:
         found: dict[tuple[str, ...], dict[Ref, int]] = defaultdict(dict)
         for ref, obj in self._policy.objects.items():
             is_fixed = ref != BUILT_IN_NODE_ROLE and not (ref.name.startswith(PREFIX) or obj.get("aggregationRule"))
-            if ref.kind in ROLE_KINDS and is_fixed and (ref.namespace or ref.kind == "ClusterRole"):
+            # Whoever owns a namespace writes its Roles, and must not decide what a proposal gives.
+            is_trusted = ref.kind == "ClusterRole" or (ref.kind == "Role" and ref.namespace == HOME)
+            if is_fixed and is_trusted:
                 gives = expand(obj.get("rules"))
                 for permission in gives:
                     found[permission[:3]][ref] = len(gives)
