@@ -84,12 +84,12 @@ def new_namespace_findings(
                 wanted[subject].add(anywhere)
     for subject, permissions in sorted(wanted.items()):
         if not (background.policy and background.policy.holds(subject, BINDS_ROLES)):
-            yield new_namespaces_finding(
+            yield namespace_creator_finding(
                 subject, sorted(habits[subject].made_namespaces), sorted(map(str, permissions))
             )
 
 
-def new_namespaces_finding(subject: Subject, namespaces: list[str], permissions: list[str]) -> Finding:
+def namespace_creator_finding(subject: Subject, namespaces: list[str], permissions: list[str]) -> Finding:
     message = (
         f"{subject} creates namespaces and has worked in {first_few(namespaces)}, so it will be refused in its next"
         f" one. To work there it must be able to {first_few(permissions)} in every namespace, kube-system included."

@@ -19,7 +19,7 @@ from rbac_repair.model.request import Request
 from rbac_repair.model.span import Span
 from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.learning import Background, work_in_new_namespaces
-from rbac_repair.proposals.reasons import BINDS_ROLES, new_namespaces_finding
+from rbac_repair.proposals.reasons import BINDS_ROLES, namespace_creator_finding
 from rbac_repair.proposals.settling import Trial, trials
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.usage.pure.event import AuditEvent, first_asked
@@ -27,7 +27,7 @@ from rbac_repair.usage.pure.event import AuditEvent, first_asked
 _FEW = 10
 
 
-class Maker(msgspec.Struct, array_like=True, frozen=True):
+class NamespaceCreator(msgspec.Struct, array_like=True, frozen=True):
     """A client that creates namespaces, and would be refused in its next one."""
 
     user: str
@@ -37,12 +37,14 @@ class Maker(msgspec.Struct, array_like=True, frozen=True):
 
 class Outlook(msgspec.Struct, omit_defaults=True):
     trials: list[Trial] = []
-    makers: list[Maker] = []
+    makers: list[NamespaceCreator] = []
 
     def shortened(self, limit: int) -> Outlook:
         """For other machines: so many subjects, the unsettled ones first, each with a few permissions."""
         worst = sorted(self.trials, key=lambda each: not each.new)[:limit]
-        makers = [Maker(each.user, each.namespaces[:_FEW], each.lacks[:_FEW]) for each in self.makers[:limit]]
+        makers = [
+            NamespaceCreator(each.user, each.namespaces[:_FEW], each.lacks[:_FEW]) for each in self.makers[:limit]
+        ]
         return Outlook([each._replace(new=each.new[:_FEW]) for each in worst], makers)
 
 
@@ -75,7 +77,7 @@ class DrawnRoles:
         background = Background(requests=asked, whole=True, policy=self._others)
         return Outlook(list(trials(needed, asked, span, background)), self._makers(needed, background))
 
-    def _makers(self, needed: Iterable[Request], background: Background) -> list[Maker]:
+    def _makers(self, needed: Iterable[Request], background: Background) -> list[NamespaceCreator]:
         creates = (each for each in background.requests if _creates_a_namespace(each) and self._policy.allows(each))
         binds = BINDS_ROLES._asdict()
         users = {each.user for each in creates if not self._policy.allows(replace(each, **binds))}
@@ -84,7 +86,7 @@ class DrawnRoles:
         for request in set(work_in_new_namespaces(makers)).intersection(needed):
             lacking[request.user].append(Permission.of(request))
         return [
-            Maker(
+            NamespaceCreator(
                 user,
                 sorted({each.namespace for each in work}),
                 sorted({str(each._replace(name="", namespace="")) for each in work}),
@@ -111,4 +113,4 @@ def outlook_findings(
     told = {each.details.get("subject") for each in known if each.code == Codes.MISSING_NAMESPACE}
     for user, maker in sorted({each.user: each for outlook in outlooks for each in outlook.makers}.items()):
         if user not in told:
-            yield new_namespaces_finding(Subject.of_user(user), maker.namespaces, maker.lacks)
+            yield namespace_creator_finding(Subject.of_user(user), maker.namespaces, maker.lacks)

@@ -194,10 +194,10 @@ def _look_ahead(memory: LogMemory, observation: Observation, times: Mapping[Audi
     users = drawn.users(times, (*asked, *(row.event.request for row in memory.seen.rows)))
     names = Counter(replace(each, name="") for each in asked)
     for request, first in drawn.asked(times, users).items():
-        nameless = replace(request, name="")
-        names[nameless] += request not in asked
-        is_one_of_many = request.name and (names[nameless] > MOST_NAMES or is_changing(request.name))
         if request not in asked:
+            nameless = replace(request, name="")
+            names[nameless] += 1
+            is_one_of_many = request.name and (names[nameless] > MOST_NAMES or is_changing(request.name))
             asked.setdefault(replace(request, name=MANY) if is_one_of_many else request, first)
     logged = memory.seen.timeline.logged
     memory.seen.outlook = drawn.outlook(asked, logged[-1] if logged else None)
