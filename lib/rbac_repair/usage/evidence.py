@@ -19,8 +19,11 @@ from rbac_repair.model.errors import ClusterError, InputError
 from rbac_repair.model.mode import ServerFlags
 from rbac_repair.model.objects import Obj, dig
 from rbac_repair.model.report import Finding
-from rbac_repair.model.stored import moment_text
+from rbac_repair.model.stored import moment_text, now
+from rbac_repair.model.words import first_few
+from rbac_repair.usage.cluster_record import read_usage
 from rbac_repair.usage.pure.coverage import DAY, Gap, LogCoverage
+from rbac_repair.usage.pure.uses import ANYONE
 from rbac_repair.usage.reader import LogReader, UsageRecord
 
 Paths = PathLike | Iterable[PathLike] | None
@@ -29,23 +32,36 @@ READS = ("get", "list", "watch")
 LOG_READS = "Have the audit policy log every request at the level Metadata."
 
 
-def read_log(reader: LogReader, given: Paths, flags: ServerFlags | None) -> UsageRecord | None:
-    """The logs that a person gave, or else that of this machine's API server. None if there are no flags either."""
+def read_log(
+    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
+) -> UsageRecord | None:
+    """The logs that a person gave, or else the cluster's record, or else the log of this machine's API server."""
     if paths := [given] if isinstance(given, str | os.PathLike) else list(given or ()):
         return reader.read(paths)
+    record = read_usage(source.live, reader.selection) if source and source.live else None
+    if record and not (flags and flags.audit_log and _is_abandoned(record)):
+        return record
     return reader.read([own := own_log_path(flags)], also=rotated_copies(own)) if flags else None
 
 
-def read_log_if_any(reader: LogReader, given: Paths, flags: ServerFlags | None) -> UsageRecord:
+def read_log_if_any(
+    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
+) -> UsageRecord:
     """For a job that works without a log. A fault in one that nobody asked for is a finding, and not an error."""
     try:
-        return read_log(reader, given, flags if flags and flags.audit_log else None) or UsageRecord(Counter(), [])
+        return read_log(reader, given, flags if flags and flags.audit_log else None, source) or UsageRecord(
+            Counter(), []
+        )
     except InputError as error:
         if given:
             raise
         return UsageRecord(
             Counter(), [Finding(Codes.UNREAD, "warning", f"The API server's audit log was not read. {error}")]
         )
+
+
+def _is_abandoned(record: UsageRecord) -> bool:
+    return all(now() - each.saved > DAY for each in record.watchers)
 
 
 def own_log_path(flags: ServerFlags | None) -> Path:
@@ -70,6 +86,16 @@ class Evidence:
         if self.log.events and not any(event.request.verb in READS for event in self.log.events):
             yield Gap(Codes.INCOMPLETE, "the audit log holds no reads", LOG_READS)
         yield from self.missing_time(min_span)
+        yield from self.cut_users(min_span)
+
+    def cut_users(self, min_span: float) -> Iterator[Gap]:
+        """Those of whom the record no longer holds all requests of the last `min_span`, or of the last day."""
+        start = now().timestamp() - max(min_span, DAY.total_seconds())
+        if users := {user for user, since in self.log.cut_users.items() if since > start}:
+            who = "many users" if ANYONE in users else first_few(sorted(users))
+            clause = f"the record of use has no room for all the different requests of {who}"
+            step = suggest("Give the audit logs themselves with {}.", audit_log=True)
+            yield Gap(Codes.INCOMPLETE, clause, step, frozenset(() if ANYONE in users else users))
 
     def unread_parts(self) -> Iterator[Gap]:
         for each in self.log.findings:
@@ -103,6 +129,8 @@ class Evidence:
 
     @cached_property
     def coverage(self) -> LogCoverage:
+        if self.log.watchers:
+            return LogCoverage(self.log.timelines, self._servers or ApiServers())
         names = {Path(name) for name, _ in self.log.spans}
         separate = len(names.difference(copy for name in names for copy in rotated_copies(name)))
         return LogCoverage(self.log.timelines, self._servers or ApiServers(), separate=separate)

@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from rbac_repair.files.logs import rotated_copies
 from rbac_repair.model.errors import InputError
+from rbac_repair.usage.pure.place import VERSION as VERSION
+from rbac_repair.usage.pure.place import Place as Place
 
-VERSION = 1
 BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 4096
 # All are open at once, and a process may usually open 1,024 files.
@@ -26,14 +25,6 @@ _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile)
 
 Missed = Callable[[str], None]
 """Is told of a part of the log that cannot be read, in words that complete "a part of the audit log"."""
-
-
-class Place(msgspec.Struct, frozen=True, kw_only=True):
-    version: int = VERSION
-    first_line: str
-    """A digest. Unlike a name or an inode, it follows a file that is renamed, copied or compressed."""
-    offset: Annotated[int, msgspec.Meta(ge=0, lt=1 << 60)]
-    modified: float
 
 
 class _File(NamedTuple):

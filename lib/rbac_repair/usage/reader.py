@@ -23,6 +23,7 @@ from rbac_repair.model.span import Span
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.usage.pure.event import AuditEvent
 from rbac_repair.usage.pure.scanning import HEAD_BYTES, scan_lines, scanner_for
+from rbac_repair.usage.pure.sheet import Watcher
 from rbac_repair.usage.pure.tally import Selection, Tally
 from rbac_repair.usage.pure.timeline import Timeline
 
@@ -42,6 +43,11 @@ class UsageRecord(NamedTuple):
     """One for each file."""
     first_seen: Callable[[Container[str]], Mapping[AuditEvent, int]] = lambda _: {}
     """For some users, when each of their events first happened, in seconds since 1970."""
+    last_seen: Mapping[AuditEvent, int] = {}
+    """Like the rest below, only from the record in the cluster."""
+    watchers: tuple[Watcher, ...] = ()
+    cut_users: Mapping[str, int] = {}
+    """Those with more requests than the record holds, and since when it holds them all."""
 
     @property
     def span(self) -> Span | None:

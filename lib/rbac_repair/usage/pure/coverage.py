@@ -14,7 +14,7 @@ from rbac_repair.model.report import Finding, stop
 from rbac_repair.model.span import Span, duration_text
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.words import first_few
-from rbac_repair.usage.pure.timeline import Timeline, merged
+from rbac_repair.usage.pure.timeline import Hole, Timeline, merged
 
 DAY = timedelta(days=1)
 """Evidence must be this long unless a person says otherwise, and is old once it ends this long ago."""
@@ -60,7 +60,8 @@ class LogCoverage:
         self._count = max(len(servers.hosts) + len(shared & servers.hosts.keys()), servers.addresses, 1)
         self._logs = _by_server(timelines, may_share=self._count > len(servers.hosts))
         self._span = Span.over(each.span for each in timelines)
-        self._unbroken = _overlap([log.times for log in self._logs], self._count)
+        self._holes = sorted(hole for each in timelines for hole in each.holes)
+        self._unbroken = _without(_overlap([log.times for log in self._logs], self._count), self._holes)
 
     @property
     def latest(self) -> Span | None:
@@ -95,6 +96,10 @@ class LogCoverage:
         return [f"{self._count - read} of the {self._count} API servers"] if read < self._count else []
 
     def _why_short(self) -> str:
+        hole = max(self._holes, key=lambda each: each.span.last, default=None)
+        if hole and (not self.latest or hole.span.last >= self.latest.first):
+            times = f"from {moment_text(hole.span.first)} to {moment_text(hole.span.last)}"
+            return f"The record of use has a gap {times}, because {hole.cause}."
         if not (self.latest and self._span) or self.latest.first - self._span.first < timedelta(minutes=1):
             return ""
         whose = "At least one API server's log" if self._count > 1 else "The log"
@@ -134,3 +139,15 @@ def _overlap(logs: Sequence[Sequence[Span]], count: int) -> list[Span]:
         elif is_end and present == count - 1:
             spans[-1] = Span(spans[-1].first, moment)
     return merged(spans)
+
+
+def _without(spans: list[Span], holes: Sequence[Hole]) -> list[Span]:
+    for hole, _ in holes:
+        parts = (
+            (Span(each.first, min(each.last, hole.first)), Span(max(each.first, hole.last), each.last))
+            if each.first <= hole.last and hole.first <= each.last
+            else (each,)
+            for each in spans
+        )
+        spans = [part for pair in parts for part in pair if len(pair) == 1 or part.first < part.last]
+    return spans

@@ -57,7 +57,7 @@ def scanner_for(head: bytes) -> Scanner:
 
 def scan_lines(chunks: Iterable[bytes], tally: Tally) -> None:
     for block in _blocks(chunks):
-        time = _note_times(block, tally) if tally.recognised >= PARSED_IN_FULL else None
+        time = _note_times(block, tally) if tally.recognised >= PARSED_IN_FULL and not tally.exact_times else None
         if time is not None:
             block = _filtered(block, tally.selection)
         try:

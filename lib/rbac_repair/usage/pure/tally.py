@@ -64,6 +64,9 @@ class Selection:
 
 
 class Tally:
+    exact_times = False
+    """Whether each entry needs its own time, and not that of its block."""
+
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.recognised = 0
@@ -106,7 +109,7 @@ class Tally:
         for entry, time in timed:
             uri, entry.uri = entry.uri, ""
             if "?" in uri:
-                uri = _with_selector_only(uri) if "fieldSelector" in uri else uri.partition("?")[0]
+                uri = with_selector_only(uri)
             packed = _pack(entry)
             try:
                 counts, firsts = pending[packed]
@@ -227,8 +230,8 @@ def _events_of(
         yield event_of(entry), count
 
 
-def _with_selector_only(uri: str) -> str:
+def with_selector_only(uri: str) -> str:
     """Of a query, only the field selector matters to an authorizer. The rest differs with every watch."""
     path = uri.partition("?")[0]
-    selector = _SELECTOR.search(uri)
+    selector = "fieldSelector" in uri and _SELECTOR.search(uri)
     return f"{path}?{selector[1]}" if selector else path

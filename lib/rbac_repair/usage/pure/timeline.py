@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,15 +14,23 @@ LONGEST_SILENCE = timedelta(minutes=15)
 """A running API server logs something every few seconds. This leaves room for a restart of its machine."""
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
+def merged(spans: Iterable[Span], silence: timedelta = LONGEST_SILENCE) -> list[Span]:
     """In order, and joined wherever no long silence lies between two."""
     result: list[Span] = []
     for span in sorted(spans):
-        if result and span.first - result[-1].last <= LONGEST_SILENCE:
+        if result and span.first - result[-1].last <= silence:
             result[-1] = Span(result[-1].first, max(result[-1].last, span.last))
         else:
             result.append(span)
     return result
+
+
+class Hole(NamedTuple):
+    """A time in which requests were made and not seen, however short it was."""
+
+    span: Span
+    cause: str
+    """A clause."""
 
 
 class Renewals(msgspec.Struct):
@@ -51,6 +60,7 @@ class Timeline(msgspec.Struct, omit_defaults=True):
     """By the name of the Lease. An export may hold the events of several servers."""
     start: str = ""
     """A digest of how the file starts, by which a copy is told from another server's log."""
+    holes: list[Hole] = []
 
     @property
     def span(self) -> Span | None:
@@ -71,5 +81,6 @@ class Timeline(msgspec.Struct, omit_defaults=True):
 
     def merge(self, other: Timeline) -> None:
         self.add(other.logged)
+        self.holes += other.holes
         for lease, renewals in other.renewals.items():
             self.renewals.setdefault(lease, Renewals()).merge(renewals)

@@ -1,0 +1,176 @@
+"""Who asked what, how often, and first and last when, in bounded memory."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import msgspec
+
+from rbac_repair.model.permission import MANY, MOST_NAMES
+from rbac_repair.model.subject import ACCOUNT_PREFIX, NODE_PREFIX
+from rbac_repair.usage.pure.event import AuditEvent
+
+KEPT_SECONDS = 90 * 86400
+MOST_ROWS = 150_000
+MOST_ROWS_EACH = 10_000
+ANYONE = ""
+"""In `cut_users`, it stands for users who are too many to name."""
+_MOST_CUT_USERS = 500
+_ROW_CHARACTERS = 150
+_Key = TypeVar("_Key")
+
+
+class Use(msgspec.Struct, gc=False):
+    """Times are seconds since 1970."""
+
+    first: int
+    last: int
+    finished: int = 0
+    started: int = 0
+    """A watch is logged when it starts and when it ends, and counts once."""
+    one_of_few: bool = False
+    """Whether it gives way to its `family` when there are many like it."""
+    sheet: int = -1
+    """Where it was last stored."""
+    changed: bool = True
+    gone: bool = False
+
+    @property
+    def count(self) -> int:
+        return max(self.finished, self.started)
+
+    def add(self, other: Use) -> None:
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self.finished += other.finished
+        self.started += other.started
+        self.changed = True
+
+
+def family(event: AuditEvent) -> AuditEvent:
+    """The event as `fold_url` leaves it."""
+    request = event.request
+    name = request.name and MANY
+    of_kubelet = request.user.startswith(NODE_PREFIX) and all(each.user == request.user for each in event.implied)
+    namespace = MANY if of_kubelet and request.namespace else request.namespace
+    target = request.resource, request.namespace, request.name
+    implied = tuple(
+        replace(each, name=name, namespace=namespace) if (each.resource, each.namespace, each.name) == target else each
+        for each in event.implied
+    )
+    return event._replace(request=replace(request, name=name, namespace=namespace), implied=implied)
+
+
+class Uses:
+    """When it is full, those who have the most rows lose the ones that they used longest ago."""
+
+    def __init__(
+        self, rows: Mapping[AuditEvent, Use] | None = None, cut_users: Mapping[str, int] | None = None
+    ) -> None:
+        self.rows: dict[AuditEvent, Use] = {}
+        self.cut_users = dict(cut_users or {})
+        """Of each, only the requests that it has made since this time are sure to be among the rows."""
+        self.room = MOST_ROWS
+        self._names: Counter[int] = Counter()
+        """By a family's hash, which takes far less memory. A collision only folds names a little sooner."""
+        self._folded: set[AuditEvent] = set()
+        self._weights: Counter[str] = Counter()
+        self._weight = 0
+        for event, use in (rows or {}).items():
+            self._insert(event, use)
+        self.added = 0
+        """How many rows were new."""
+
+    def row(self, event: AuditEvent, time: int, *, foldable: bool = False) -> tuple[AuditEvent, Use]:
+        """The row in which the event counts. With `foldable`, no rule lists its name."""
+        if foldable and (wide := family(event)) in self.rows:
+            return wide, self.rows[wide]
+        if use := self.rows.get(event):
+            if use.one_of_few and not foldable:
+                use.one_of_few = False
+            return event, use
+        if foldable and (wide == event or self._names[hash(wide)] >= MOST_NAMES):
+            event, foldable = wide, False
+            self._folded.add(wide)
+        if self._weight >= self.room or self._weights[event.request.user] >= MOST_ROWS_EACH:
+            self.trim()
+        self.added += 1
+        self._insert(event, use := Use(time, time, one_of_few=foldable))
+        return event, use
+
+    def include(self, event: AuditEvent, count: int, first: int, last: int) -> None:
+        """Add what was counted elsewhere, and may have been counted here too."""
+        _, use = self.row(event, first)
+        use.add(Use(first, last, max(count - use.count, 0)))
+
+    def settle(self) -> None:
+        """Move the counts of single names into the families that have been folded since the last call."""
+        users = {each.request.user for each in self._folded}
+        for event in [each for each, use in self.rows.items() if use.one_of_few and each.request.user in users]:
+            if use := self.rows.get(family(event)):
+                use.add(self._remove(event))
+        self._folded.clear()
+
+    def expire(self, time: int) -> None:
+        oldest = time - KEPT_SECONDS
+        for event in [each for each, use in self.rows.items() if use.last < oldest]:
+            self._remove(event)
+        self.cut_users = {user: since for user, since in self.cut_users.items() if since >= oldest}
+
+    def trim(self) -> None:
+        """Make a tenth of the room free."""
+        self.settle()
+        shares = {user: min(weight, MOST_ROWS_EACH * 9 // 10) for user, weight in self._weights.items()}
+        shares = dict(_fair_shares(shares, self.room * 9 // 10))
+        over = [
+            pair for pair in self.rows.items() if shares[pair[0].request.user] < self._weights[pair[0].request.user]
+        ]
+        for event, use in sorted(over, key=lambda pair: pair[1].last):
+            user = event.request.user
+            if self._weights[user] > shares[user]:
+                self._remove(event)
+                name = user if user in self.cut_users or len(self.cut_users) < _MOST_CUT_USERS else ANYONE
+                self.cut_users[name] = max(use.last, self.cut_users.get(name, 0))
+
+    def _insert(self, event: AuditEvent, use: Use) -> None:
+        self.rows[event] = use
+        self._weigh(event, use, 1)
+
+    def _remove(self, event: AuditEvent) -> Use:
+        use = self.rows.pop(event)
+        use.gone = True
+        self._weigh(event, use, -1)
+        return use
+
+    def _weigh(self, event: AuditEvent, use: Use, sign: int) -> None:
+        request = event.request
+        parts = request.verb, request.group, request.resource, request.subresource, request.namespace, request.name
+        weight = sign * (1 + len(event.implied) + (sum(map(len, parts)) + len(request.path)) // _ROW_CHARACTERS)
+        self._weight += weight
+        _change(self._weights, request.user, weight)
+        if use.one_of_few:
+            _change(self._names, hash(family(event)), sign)
+
+
+def _change(counts: Counter[_Key], key: _Key, by: int) -> None:
+    counts[key] += by
+    if counts[key] <= 0:
+        del counts[key]
+
+
+def _fair_shares(wanted: Mapping[str, int], room: int) -> Iterator[tuple[str, int]]:
+    """Whoever owns a namespace can make any number of service accounts in it, so those share one share."""
+    tenants: dict[str, dict[str, int]] = defaultdict(dict)
+    for user, weight in wanted.items():
+        tenants[user.rpartition(":")[0] if user.startswith(ACCOUNT_PREFIX) else user][user] = weight
+    for tenant, share in _levelled({name: sum(users.values()) for name, users in tenants.items()}, room):
+        yield from _levelled(tenants[tenant], share)
+
+
+def _levelled(wanted: Mapping[str, int], room: int) -> Iterator[tuple[str, int]]:
+    for done, name in enumerate(sorted(wanted, key=wanted.__getitem__)):
+        share = min(wanted[name], room // (len(wanted) - done))
+        room -= share
+        yield name, share
