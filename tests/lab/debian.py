@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from lab import programs
+from lab.processes import SYSTEM_PATH
 
 _PACKAGES = ("containerd", "runc", "busybox-static", "iptables")
 _PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "busybox")
@@ -38,21 +39,58 @@ def promtool():
     return programs.cached("promtool-1", lambda folder: _unpack(folder, names)) / "root/usr/bin/promtool"
 
 
+def buildah(sandbox):
+    """The program, made ready to run in this sandbox."""
+
+    def fill(folder):
+        _unpack(folder, lambda apt: {"buildah", *_missing_libraries(apt, "buildah")})
+
+    root = programs.cached("buildah-1", fill) / "root"
+    # It starts itself again with an empty environment, so LD_LIBRARY_PATH would not do.
+    sandbox.run("ldconfig", "-X", "-C", "/run/ld.so.cache", *_library_folders(root))
+    sandbox.run("mount", "--no-mtab", "--bind", "/run/ld.so.cache", "/etc/ld.so.cache")
+    return _find(root, "buildah")
+
+
+def python_system():
+    """A root file system with a shell and Python, as an image's base has them. Making it needs root."""
+
+    def names(apt):
+        on_an_empty_machine = ("--simulate", "--no-install-recommends", "--option=Dir::State::status=/dev/null")
+        return re.findall(r"^Inst (\S+)", apt("install", *on_an_empty_machine, "dash", "python3-venv"), re.MULTILINE)
+
+    def fill(folder):
+        root = folder / "root"
+        _unpack(folder, names)
+        for name in ("bin", "lib", "lib64"):
+            if not (root / name).exists():
+                (root / name).symlink_to(f"usr/{name}")
+        # The packages' scripts would have done this.
+        compile_all = ["chroot", root, "/usr/bin/python3", "-m", "compileall", "-q", "/usr/lib"]
+        subprocess.run(compile_all, env={"PATH": SYSTEM_PATH}, cwd=folder, check=True)
+
+    return programs.cached("python-system-1", fill) / "root"
+
+
 def _unpack(folder, names):
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         for package in _download(Path(scratch), names):
             subprocess.run(["dpkg", "-x", package, folder / "root"], check=True)
 
 
-def _node_packages(apt):
+def _missing_libraries(apt, package):
     # Library names differ between releases, so ask which ones this machine lacks.
-    plan = apt("install", "--simulate", "--no-install-recommends", "iptables")
-    return {*_PACKAGES, *re.findall(r"^Inst (lib\S+)", plan, re.MULTILINE)}
+    plan = apt("install", "--simulate", "--no-install-recommends", package)
+    return re.findall(r"^Inst (lib\S+)", plan, re.MULTILINE)
+
+
+def _library_folders(root):
+    return [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]
 
 
 def _fill(folder):
     root = folder / "root"
-    _unpack(folder, _node_packages)
+    _unpack(folder, lambda apt: {*_PACKAGES, *_missing_libraries(apt, "iptables")})
     (folder / "bin").mkdir()
     for name in _PROGRAMS:
         (folder / "bin" / name).symlink_to(_find(root, name))
@@ -81,7 +119,7 @@ def _find(root, name):
 
 
 def _wrap_iptables(root, folder, kind):
-    libraries = os.pathsep.join(map(str, [*root.glob("usr/lib/*-linux-*"), *root.glob("lib/*-linux-*")]))
+    libraries = os.pathsep.join(map(str, _library_folders(root)))
     extensions = next(root.glob("usr/lib/*/xtables"))
     folder.mkdir()
     for name in (family + job for family in ("iptables", "ip6tables") for job in ("", "-save", "-restore")):

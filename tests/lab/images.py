@@ -1,4 +1,4 @@
-"""Container images made from static programs, so that no image registry is needed."""
+"""Container images made from static programs and the distribution's packages, so that no image registry is needed."""
 
 import hashlib
 import io
@@ -19,6 +19,18 @@ CALICO_CONTROLLER = "calico/kube-controllers:v3.10.1"
 def archives():
     """Files for `ctr images import`."""
     return sorted(programs.cached("images-1", _build).glob("*.tar"))
+
+
+def python_base():
+    """An archive of an image to build on."""
+
+    def fill(folder):
+        layer = io.BytesIO()
+        with tarfile.open(fileobj=layer, mode="w") as archive:
+            archive.add(debian.python_system(), ".")
+        (folder / "base.tar").write_bytes(_image(["python:lab"], layer.getvalue(), {"Env": ["PATH=/usr/bin:/bin"]}))
+
+    return programs.cached("python-base-1", fill) / "base.tar"
 
 
 def _build(folder):

@@ -73,6 +73,10 @@ class NodeLab(ControlPlane):
         path = f"/api/v1/namespaces/{namespace}/events?fieldSelector=reason=FailedCreatePodSandBox"
         return [event["message"] for event in self.api.get(path)["items"]]
 
+    def load_image(self, archive):
+        """The archive must lie in the lab's folder or in the cache, which are all that the node sees of /tmp."""
+        self.sandbox.run(self._tools / "ctr", "-n", "k8s.io", "images", "import", "--no-unpack", archive)
+
     def start_pod(self, script=None, *, name=None, namespace="default", **spec):
         """Create a busybox pod that runs a shell script, or else sleeps; returns its API path at once."""
         container = {"name": "main", "image": images.BUSYBOX, "imagePullPolicy": "Never"}
@@ -125,6 +129,11 @@ class NodeLab(ControlPlane):
             "node-ip": node_config.ADDRESS,
         }
         self._run("kubelet", [self.bin / "kubelet", *commands.options(flags)])
+
+    def restart_with(self, flags):
+        """Restart the API server with more flags, which stay."""
+        self._flags = self._flags | flags
+        self.restart()
 
     def reset(self):
         """Start afresh, with new addresses and credentials: a node has state that etcd does not hold."""
@@ -179,7 +188,7 @@ class NodeLab(ControlPlane):
         self._start_servers()
         self._start_controllers()
         for archive in self._archives:
-            self.sandbox.run(self._tools / "ctr", "-n", "k8s.io", "images", "import", "--no-unpack", archive)
+            self.load_image(archive)
         self.set_node_user(self.node_user)
         flags = node_config.KUBE_PROXY_FLAGS | {"kubeconfig": self.kubeconfig_for("system:kube-proxy")}
         self._run("kube-proxy", [self.bin / "kube-proxy", *commands.options(flags)])

@@ -49,9 +49,9 @@ class Sandbox:
         """A command line that runs `command` in the sandbox's network, with this machine's files."""
         return ["nsenter", f"--target={self.pid}", "--net", *map(str, command)]
 
-    def run(self, *command, check=True):
+    def run(self, *command, check=True, timeout=120):
         environment = {"PATH": SYSTEM_PATH}
-        done = subprocess.run(self.inside(command), env=environment, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(self.inside(command), env=environment, capture_output=True, text=True, timeout=timeout)
         if check and done.returncode:
             raise RuntimeError(f"{shlex.join(map(str, command))} failed: {done.stderr}")
         return done
