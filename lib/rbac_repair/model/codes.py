@@ -85,6 +85,12 @@ class Codes:
     WORKAROUND_KEPT: Final = Code("workaround-kept")
     WOULD_BREAK: Final = Code("would-break")
 
+    # Probation
+    DAMAGED_PROBATION: Final = Code("damaged-probation")
+    GIVEN_BACK: Final = Code("given-back")
+    NOT_GIVEN_BACK: Final = Code("not-given-back")
+    PROBATION: Final = Code("probation")
+
     # Recording pods
     NOT_REPLACED: Final = Code("not-replaced")
     RECORDING: Final = Code("recording")
@@ -117,6 +123,7 @@ class Codes:
     BEST_CUT: Final = Code("best-cut")
     NODE_TAKEOVER: Final = Code("node-takeover")
     REVIEWED: Final = Code("reviewed")
+    LAST_USED: Final = Code("last-used")
     UNUSED_BINDING: Final = Code("unused-binding")
     UNUSED_PERMISSIONS: Final = Code("unused-permissions")
     USE_UNKNOWN: Final = Code("use-unknown")

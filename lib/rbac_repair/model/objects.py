@@ -60,7 +60,10 @@ def annotations_of(obj: Mapping[str, Any]) -> dict[str, str]:
 
 
 def our_labels(purpose: str) -> dict[str, str]:
-    """The labels of our objects. The purposes are component, grant, request, backup, record, narrow and upkeep."""
+    """The labels of our objects.
+
+    The purposes are component, grant, request, backup, record, narrow, probation, given-back, usage and upkeep.
+    """
     return {MANAGED_BY: "rbac-repair", PURPOSE: purpose}
 
 

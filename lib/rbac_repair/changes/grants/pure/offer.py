@@ -105,6 +105,10 @@ def objections(policy: Policy, offer: Offer, *, timed: bool, allow_risky: bool) 
     return found
 
 
+def edits_timers(permission: Permission) -> bool:
+    return Permission(*permission[:3]) in _TIMER_EDITS
+
+
 def _neighbours(policy: Policy, offer: Offer) -> Iterator[str]:
     """Whoever controls a namespace's pods, or their configuration, has the access of its service accounts."""
     for namespace in filter(None, offer.scopes):
