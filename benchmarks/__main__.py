@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import clusters, explaining, hooks, installs, lasting, logs, measure
+from benchmarks import clusters, explaining, hooks, installs, lasting, logs, measure, watcher
 
 ROWS = {
     row.__name__: row
@@ -15,6 +15,8 @@ ROWS = {
         installs.install,
         installs.generate,
         lasting.lasting,
+        watcher.intake,
+        watcher.record,
         hooks.hook,
         logs.start,
     )

@@ -42,7 +42,7 @@ def write_varied_log(path, megabytes, *, healthy=False):
                     if kind < 0.8
                     else _tenant(chance, healthy)
                 )
-                lines.append(_line(chance, start + _SPAN * done + timedelta(milliseconds=number), *call))
+                lines.append(event_line(chance, start + _SPAN * done + timedelta(milliseconds=number), *call))
             file.write("".join(lines))
 
 
@@ -102,13 +102,13 @@ def _controller(chance):
     if kind < 0.75:
         return "system:kube-scheduler", [], "create", f"/api/v1/namespaces/{namespace}/pods/{pod}/binding"
     path = f"/apis/apps/v1/namespaces/{namespace}/replicasets/{app}-7d9c5b6f4/status"
-    return *_account("kube-system", "replicaset-controller"), "update", path
+    return *account("kube-system", "replicaset-controller"), "update", path
 
 
 def _tenant(chance, healthy):
     number = chance.randrange(USERS)
     namespace = f"team-{number % NAMESPACES}"
-    user, groups = _account(namespace, f"app-{number // NAMESPACES}") if number % 3 else (f"user-{number}", [])
+    user, groups = account(namespace, f"app-{number // NAMESPACES}") if number % 3 else (f"user-{number}", [])
     verb, resource = (
         chance.choice(("get", "get", "list", "watch", "update")),
         _RESOURCES[(number + chance.randrange(2)) % 6],
@@ -122,14 +122,14 @@ def _tenant(chance, healthy):
     )
 
 
-def _account(namespace, name):
+def account(namespace, name):
     return f"system:serviceaccount:{namespace}:{name}", [
         "system:serviceaccounts",
         f"system:serviceaccounts:{namespace}",
     ]
 
 
-def _line(chance, moment, user, groups, verb, uri):
+def event_line(chance, moment, user, groups, verb, uri):
     parts = uri.partition("?")[0].split("/")[3 if uri.startswith("/api/") else 4 :]
     target = {"namespace": parts[1]} if parts[0] == "namespaces" else {}
     target |= dict(zip(("resource", "name", "subresource"), parts[2 if target else 0 :], strict=False))

@@ -7,8 +7,8 @@ import lab
 from benchmarks import audit_logs, inputs
 from benchmarks.measure import TOOL, growth, measure, verdict
 
-_REQUEST = "[.user.username, .verb, .objectRef.apiGroup, .objectRef.resource, .objectRef.namespace, .objectRef.name]"
-_DENIALS = f'select(.annotations["authorization.k8s.io/decision"] == "forbid") | {_REQUEST}'
+REQUEST = "[.user.username, .verb, .objectRef.apiGroup, .objectRef.resource, .objectRef.namespace, .objectRef.name]"
+_DENIALS = f'select(.annotations["authorization.k8s.io/decision"] == "forbid") | {REQUEST}'
 
 
 def audit(scale):
@@ -30,11 +30,11 @@ def forecast(scale):
         log = Path(folder, "audit.log")
         audit_logs.write_varied_log(log, 1000)
         words = (TOOL, "check", "--audit-log", log, "--kubeconfig", plane.kubeconfig)
-        ours, ratio = _against_jq("forecast", words, _REQUEST, log, at_least=4)
+        ours, ratio = _against_jq("forecast", words, REQUEST, log, at_least=4)
         verdict("forecast: memory", ours.megabytes, at_most=300, unit=" MB")
         if scale:
             audit_logs.write_varied_log(log, 10_000)
-            large, _ = _against_jq("forecast, 10× the size,", words, _REQUEST, log, at_least=round(ratio, 1))
+            large, _ = _against_jq("forecast, 10× the size,", words, REQUEST, log, at_least=round(ratio, 1))
             growth("forecast", ours, large)
 
 

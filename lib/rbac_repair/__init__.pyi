@@ -7,7 +7,6 @@ from .changes.requests.filing import file_requests as file_requests
 from .features.audit.audit import audit as audit
 from .features.diff.diff import diff as diff
 from .features.explain.explain import explain as explain
-from .features.grants.collect import collect_requests as collect_requests
 from .features.grants.grant import grant as grant
 from .features.grants.listing import list_requests as list_requests
 from .features.grants.requests import approve as approve
@@ -23,7 +22,6 @@ from .features.queries.access_queries import who_can as who_can
 from .features.queries.snapshot import load_snapshot as load_snapshot
 from .features.queries.snapshot import snapshot as snapshot
 from .features.reconcile.check import check as check
-from .features.reconcile.logs import SharedLogs as SharedLogs
 from .features.reconcile.repair import repair as repair
 from .features.recover.recover_admin import recover_admin as recover_admin
 from .features.reset.reset_roles import reset_roles as reset_roles
@@ -52,3 +50,5 @@ from .output.status import StatusLine as StatusLine
 from .output.status import status_line as status_line
 from .rbac.evaluation.policy import Policy as Policy
 from .rbac.snapshots.snapshot import Snapshot as Snapshot
+from .usage.cluster_record import read_watchers as read_watchers
+from .watching import watch as watch

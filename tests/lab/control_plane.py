@@ -214,11 +214,18 @@ class ControlPlane:
 
 
 class SecondServer(ControlPlane):
-    """Another API server on a control plane's etcd, with an audit log and a mode of its own."""
+    """Another API server on a control plane's etcd, with an audit log and a mode of its own.
 
-    def __init__(self, first):
-        super().__init__(first.version, first.mode, first.controllers, first._flags)
-        self._first = first
+    A server's Lease is named after its host. A `host` of its own needs root.
+    """
+
+    def __init__(self, first, host="", flags=None):
+        super().__init__(first.version, first.mode, first.controllers, first._flags | (flags or {}))
+        self._first, self._host = first, host
+
+    def _launch(self, command, log):
+        renamed = ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', self._host]
+        return super()._launch([*(renamed if self._host else ()), *command], log)
 
     def _prepare(self):
         super()._prepare()

@@ -20,7 +20,8 @@ GROUPS = {
     "Find and remove too much access": {
         "review": "--audit-log audit.log -o html > review.html",
         "diff": "-f app.yaml -o markdown",
-        "narrow": "BINDING --audit-log audit.log --dry-run",
+        "narrow": "--all --dry-run",
+        "watch": "--audit-log audit.log",
     },
     "Write least-privilege roles": {
         "audit": "audit.log -o yaml",

@@ -24,8 +24,20 @@ def interruptible() -> Iterator[None]:
             interrupted = True
             raise KeyboardInterrupt
 
-    with _handled(interrupt, lambda present: present in (signal.SIG_DFL, signal.default_int_handler)):
+    with _handled(interrupt, _ends_the_process):
         yield
+
+
+@contextmanager
+def stopping(stop: threading.Event) -> Iterator[None]:
+    """For a job that runs until it is told to end: a signal that would end the process sets the event."""
+    # An event's lock may be held by the very code that the signal interrupts.
+    with _handled(lambda *_: threading.Thread(target=stop.set).start(), _ends_the_process):
+        yield
+
+
+def _ends_the_process(handler: object) -> bool:
+    return handler in (signal.SIG_DFL, signal.default_int_handler)
 
 
 @contextmanager

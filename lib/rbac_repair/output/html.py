@@ -19,7 +19,8 @@ _USE = {Codes.UNUSED_BINDING: "Unused", Codes.UNUSED_PERMISSIONS: "Partly used",
 def to_html(report: Report) -> str:
     findings = sorted(report.findings, key=lambda each: SEVERITIES.index(each.severity))
     scope = next((each for each in findings if each.code == Codes.REVIEWED), None)
-    others = [each for each in findings if each.code not in (*_USE, Codes.ADMIN_PATH, Codes.BEST_CUT, Codes.REVIEWED)]
+    in_sections = (*_USE, Codes.LAST_USED, Codes.ADMIN_PATH, Codes.BEST_CUT, Codes.REVIEWED)
+    others = [each for each in findings if each.code not in in_sections]
     grave = [each for each in others if each.severity == "error"] if scope else []
     environment = jinja2.Environment(
         autoescape=True,
@@ -35,6 +36,7 @@ def to_html(report: Report) -> str:
         grave=grave,
         cut=next((each for each in findings if each.code == Codes.BEST_CUT), None),
         uses=[(label, each) for code, label in _USE.items() for each in findings if each.code == code],
+        dated=[each.details for each in findings if each.code == Codes.LAST_USED],
         others=[each for each in others if each.severity != "error" or not scope],
         style=STYLE,
         script=SCRIPT,

@@ -175,6 +175,18 @@ PAGE = """\
 </tbody>
 </table>
 {% endif %}
+{% if dated %}
+<h2>When bindings were last used</h2>
+{{ filter() }}
+<table id="last-used">
+<thead><tr><th>Binding</th><th>Last used</th><th>By</th></tr></thead>
+<tbody>
+{% for facts in dated %}
+<tr><td>{{ facts.binding }}</td><td>{{ facts.last_used }}</td><td>{{ facts.subject }}</td></tr>
+{% endfor %}
+</tbody>
+</table>
+{% endif %}
 {% if others %}
 <h2>{{ "Other findings" if scope else "Findings" }}</h2>
 {{ table("findings", others) -}}

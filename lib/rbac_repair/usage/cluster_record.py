@@ -10,6 +10,7 @@ import msgspec
 
 from rbac_repair.kube.gateway import Gateway
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import joined, kubectl
 from rbac_repair.model.errors import RefusedError
 from rbac_repair.model.objects import HOME, Obj, is_ours, labels_of, our_selector
 from rbac_repair.model.report import Finding
@@ -25,7 +26,7 @@ from rbac_repair.usage.reader import UsageRecord
 
 def read_watchers(cluster: Gateway) -> list[Watcher]:
     watchers: list[Watcher] = []
-    for sheets in _sheets(cluster).values():
+    for sheets in sheets_by_watcher(cluster).values():
         with suppress(LaterFormatError):
             watchers += filter(None, [Part(sheets).head])
     return watchers
@@ -37,7 +38,7 @@ def read_usage(cluster: Gateway, selection: Selection) -> UsageRecord | None:
     rows: dict[AuditEvent, Use] = {}
     watchers: list[Watcher] = []
     findings: list[Finding] = []
-    for label, sheets in _sheets(cluster).items():
+    for label, sheets in sheets_by_watcher(cluster).items():
         try:
             part = Part(sheets)
         except LaterFormatError as error:
@@ -85,7 +86,7 @@ def _merged(rows: dict[AuditEvent, Use], watchers: list[Watcher], findings: list
     )
 
 
-def _sheets(cluster: Gateway) -> dict[str, list[Obj]]:
+def sheets_by_watcher(cluster: Gateway) -> dict[str, list[Obj]]:
     found = defaultdict(list)
     # Nobody has asked for the record, and every job says so when it has read no log.
     with suppress(RefusedError):
@@ -97,5 +98,6 @@ def _sheets(cluster: Gateway) -> dict[str, list[Obj]]:
 
 def _damaged(label: str) -> Finding:
     message = f"The part of the record of use that {label} keeps is damaged, or some of its ConfigMaps are missing."
-    delete = f"kubectl delete configmaps -n {HOME} -l {WATCHER_LABEL}={label}"
-    return Finding(Codes.INCOMPLETE, "warning", message, f"Its watcher mends that. If it has gone, run: {delete}")
+    selector = f"{WATCHER_LABEL}={label}"
+    delete = kubectl("If that has gone, run: {}", "delete", "configmaps", "-n", HOME, "-l", selector)
+    return Finding(Codes.INCOMPLETE, "warning", message, joined("Its watcher mends that.", delete))

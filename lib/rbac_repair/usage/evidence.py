@@ -32,14 +32,18 @@ READS = ("get", "list", "watch")
 LOG_READS = "Have the audit policy log every request at the level Metadata."
 
 
+def path_list(given: Paths) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
 def read_log(
     reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
 ) -> UsageRecord | None:
     """The logs that a person gave, or else the cluster's record, or else the log of this machine's API server."""
-    if paths := [given] if isinstance(given, str | os.PathLike) else list(given or ()):
+    if paths := path_list(given):
         return reader.read(paths)
     record = read_usage(source.live, reader.selection) if source and source.live else None
-    if record and not (flags and flags.audit_log and _is_abandoned(record)):
+    if record and not _is_empty(record) and not (flags and flags.audit_log and _is_abandoned(record)):
         return record
     return reader.read([own := own_log_path(flags)], also=rotated_copies(own)) if flags else None
 
@@ -48,16 +52,20 @@ def read_log_if_any(
     reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
 ) -> UsageRecord:
     """For a job that works without a log. A fault in one that nobody asked for is a finding, and not an error."""
+    own = flags if flags and flags.audit_log else None
     try:
-        return read_log(reader, given, flags if flags and flags.audit_log else None, source) or UsageRecord(
-            Counter(), []
-        )
+        return read_log(reader, given, own, source) or UsageRecord(Counter(), [])
     except InputError as error:
         if given:
             raise
         return UsageRecord(
             Counter(), [Finding(Codes.UNREAD, "warning", f"The API server's audit log was not read. {error}")]
         )
+
+
+def _is_empty(record: UsageRecord) -> bool:
+    """As where the API server writes no audit log. Its one finding then says so."""
+    return bool(record.watchers) and not (record.span or record.events) and len(record.findings) == 1
 
 
 def _is_abandoned(record: UsageRecord) -> bool:

@@ -6,7 +6,7 @@ import gzip
 import hashlib
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from io import BufferedIOBase
 from pathlib import Path
@@ -33,7 +33,9 @@ class _File(NamedTuple):
     modified: float
 
 
-def read_on(log: Path, place: Place | None, missed: Missed = lambda _: None) -> Iterator[tuple[bytes, Place]]:
+def read_on(
+    log: Path, place: Place | None, missed: Missed = lambda _: None, size: int = BLOCK_BYTES
+) -> Generator[tuple[bytes, Place], None, None]:
     """Blocks of whole lines, each with the place after it. With no place, it starts at the top of the live file."""
     try:
         with ExitStack() as stack:
@@ -51,7 +53,7 @@ def read_on(log: Path, place: Place | None, missed: Missed = lambda _: None) -> 
                 missed(f"is in more than {_ROTATED_FILES} files")
             for file in files[files.index(known) :] if known else files:
                 if known or place is None or file is live or file.modified >= place.modified:
-                    yield from _blocks(file, place.offset if place and file is known else 0, missed)
+                    yield from _blocks(file, place.offset if place and file is known else 0, missed, size)
     except OSError as error:
         raise InputError(f"Cannot read the audit log {log}: {error.strerror or error}.") from None
 
@@ -83,11 +85,11 @@ def _distinct(rotated: list[_File], live: _File | None) -> list[_File]:
     return [*distinct.values(), *([live] if live else [])]
 
 
-def _blocks(file: _File, offset: int, missed: Missed) -> Iterator[tuple[bytes, Place]]:
+def _blocks(file: _File, offset: int, missed: Missed, size: int) -> Iterator[tuple[bytes, Place]]:
     try:
         file.stream.seek(offset)
         rest = b""
-        while more := file.stream.read(BLOCK_BYTES):
+        while more := file.stream.read(size):
             content = rest + more
             # A line with no end is still being written, unless it is longer than any event.
             end = content.rfind(b"\n") + 1 or (len(content) if len(content) > BLOCK_BYTES else 0)

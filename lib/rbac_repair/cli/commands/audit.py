@@ -20,7 +20,7 @@ from rbac_repair.cli.source import open_source, source_options
 
 
 @click.command("audit")
-@click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.argument("logs", metavar="[LOG...]", nargs=-1, type=click.Path(allow_dash=True))
 @click.option("--user", "users", metavar="SUBJECT", multiple=True, help="Only this user, or group:NAME. Repeatable.")
 @click.option("--all", "all_requests", is_flag=True, help="Cover everything that --user did, denied or not.")
 @click.option("--offline", is_flag=True, help="Do not check whether the requests are still denied.")
@@ -43,12 +43,14 @@ def command(
     """Propose minimal roles for the denials in audit logs.
 
     A LOG is a file, a folder of rotated logs, or - for standard input: the API server's own, or an export from GKE,
-    EKS, AKS or a log store, gzipped or not.
+    EKS, AKS or a log store, gzipped or not. With none it reads the cluster's record of use.
     """
     from rbac_repair.files.workers import usable_cores
 
     require_cluster(file_requests, offline=offline, policy=policy, all=options["all_requests"])
-    alone = (options["all_requests"] or offline) and policy is None
+    if not options["logs"] and (offline or policy):
+        raise click.UsageError("Name an audit log. The record of use is only in the cluster.")
+    alone = (options["all_requests"] or offline) and policy is None and bool(options["logs"])
     with nullcontext() if alone else open_source(kubeconfig, context, policy) as source, progress(piped=False) as step:
         report = rbac_repair.audit(cluster=source, workers=usable_cores(), progress=step, **given(options))
         if file_requests:

@@ -15,7 +15,7 @@ from rbac_repair.cli.source import open_source, source_options
     "--audit-log",
     type=click.Path(allow_dash=True),
     multiple=True,
-    help="An audit log or a folder of them, to find what nobody used. Repeat it for each API server.",
+    help="An audit log or a folder of them, to find what nobody used. By default the cluster's record of use.",
 )
 @click.option(
     "--audit-policy", type=click.Path(), help="The API server's audit policy, which says what the log leaves out."

@@ -46,6 +46,7 @@ _UNCHECKED = Finding(
     "The denials were not checked against today's policy. Some may be allowed by now.",
     suggest("Run it against the cluster, or with {}.", policy=True),
 )
+_KEEP_ONE = suggest("To have one kept, see: {}", "watch", help=True)
 # For each code: how the summary counts it, why no role is proposed, and what to do.
 _LEFT_OUT: dict[Code, tuple[str, str, Text]] = {
     Codes.ADMISSION: ("refused by admission", "admission refused it, and no role changes that", ""),
@@ -93,7 +94,8 @@ def audit(
     """Propose roles for the denied requests that `cluster`, or a snapshot in its place, still denies.
 
     With `all_requests` the roles cover everything that `users` did, whatever allows it today. More than one of
-    `workers` lets it fork this process for a large file. Without `logs` it reads the log that `flags_file` names.
+    `workers` lets it fork this process for a large file. Without `logs` it reads the cluster's record of use, or
+    else the log that `flags_file` names.
     """
     require_understood(cluster)
     gate = Gate(despite)
@@ -109,7 +111,10 @@ def audit(
     own = flags and flags.audit_log
     seconds = cluster.seconds_left * _SHARE_FOR_READING if own and cluster else math.inf
     reader = LogReader(selection, seconds=seconds, workers=workers, progress=progress)
-    log = read_log(reader, logs, flags) or reader.read(())
+    log = read_log(reader, logs, flags, cluster)
+    if log is None and cluster:
+        raise InputError(joined("Name an audit log: the cluster has no record of use.", _KEEP_ONE))
+    log = log or reader.read(())
     found = triage(log.events, selection, authorizer.version if authorizer else "")
     # With all requests the roles are to stand alone, so what is held today does not count.
     policy = None if authorizer is None else authorizer.policy.roles_only() if all_requests else authorizer.policy

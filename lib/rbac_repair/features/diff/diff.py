@@ -92,8 +92,8 @@ def diff(
 
     `rows` has each subject's gains and losses. A new risky permission, a new path to cluster admin, a loss that a
     component, a workload or a request in `audit_log` needs, and input that is not understood are stops, which `despite`
-    overrides by their codes. The log defaults to the one that `flags_file` names. A snapshot may stand in for the
-    cluster.
+    overrides by their codes. The log defaults to the cluster's record of use, and then to the one that
+    `flags_file` names. A snapshot may stand in for the cluster.
     """
     if (manifests is None) == (since is None):
         raise InputError("Give either manifests or an earlier snapshot to compare with.")
@@ -109,7 +109,7 @@ def diff(
         change = PolicyChange.between(Authorizer(since).policy, seen.effective, place)
     selection = Selection(kept_names=listed_names(change.before, change.after), role_names=True)
     reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, workers, progress)
-    log = read_log(reader, audit_log, read_flags(flags_file))
+    log = read_log(reader, audit_log, read_flags(flags_file), cluster)
     # Only an upgrade brings controllers that are not recorded. A file can merely look like one.
     defaults = seen.defaults if since and seen.version else replace(seen.defaults, uncertainty="")
 

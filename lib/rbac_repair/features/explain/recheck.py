@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from rbac_repair.model.report import Evidence, Finding
 from rbac_repair.model.request import Request
 from rbac_repair.model.settings import Settings
 from rbac_repair.model.subject import Subject
-from rbac_repair.model.words import sentences
+from rbac_repair.model.words import first_few, sentences
 from rbac_repair.rbac.evaluation.streaming import second_check
 from rbac_repair.refusals.refusal import Explanation, Refusal, Tally
 from rbac_repair.refusals.wording import corrected_request, finding_of, needs_of
@@ -35,6 +35,7 @@ class Recheck:
         self._authorizer = Authorizer(source)
         self._context = RefusalContext(self._authorizer, settings)
         self.corrections = Corrections(lambda: self._context.index, allow_risky=allow_risky, exact=exact)
+        self._groups = _recorded_groups(source, (refusal.request for refusal, _ in tally if refusal.request))
         refusals = [(self._with_caller(refusal), count) for refusal, count in tally]
         self._confirmed = self._authorizer.confirm(
             (each for refusal, _ in refusals for each in self._questions(refusal))
@@ -43,6 +44,8 @@ class Recheck:
 
     def _with_caller(self, refusal: Refusal) -> Refusal:
         """The log of metrics-server does not say as whom it calls, but its Deployment does."""
+        if (asked := refusal.request) and _lacks_groups(asked) and asked.user in self._groups:
+            return refusal._replace(request=replace(asked, groups=self._groups[asked.user]))
         if refusal.kind == "scrape-403" and (account := self._context.metrics_server):
             request = Permission("get", "", f"nodes/{refusal.fact('subresources')}").request(account)
             return refusal._replace(kind="kubelet", request=request, whole=True)
@@ -101,7 +104,9 @@ class Recheck:
         said = [explained.finding.message]
         if not self._authorizer.mode.refuses:
             said.append("This cluster refuses nothing at present; that is what RBAC would say.")
-        if subject.kind == "User" and not subject.is_node and request.groups == subject.groups:
+        if request.user in self._groups:
+            said.append(f"The record of use shows the user in {first_few(request.groups)}.")
+        elif _lacks_groups(request):
             evidence = "predicted"
             said.append(_GROUPS_UNKNOWN)
         return explained._replace(finding=replace(explained.finding, message=sentences(*said), evidence=evidence))
@@ -133,6 +138,27 @@ class Recheck:
     def _webhooks(self) -> list[Webhook] | None:
         cluster = self._authorizer.source.live
         return read_webhooks(cluster) if cluster else None
+
+
+def _lacks_groups(request: Request) -> bool:
+    subject = Subject.of_user(request.user)
+    return subject.kind == "User" and not subject.is_node and request.groups == subject.groups
+
+
+def _recorded_groups(source: Source, requests: Iterable[Request]) -> dict[str, tuple[str, ...]]:
+    """The groups with which each of these people last called, where the cluster keeps a record of use."""
+    people = {Subject.of_user(each.user) for each in requests if each.user and _lacks_groups(each)}
+    if not (people and source.live):
+        return {}
+    from rbac_repair.usage.cluster_record import read_usage
+    from rbac_repair.usage.pure.tally import Selection
+
+    record = read_usage(source.live, Selection(subjects=tuple(people)))
+    times = record.last_seen if record else {}
+    # Whoever acts as someone else chooses the groups.
+    own = (event for event in times if all(each.user == event.request.user for each in event.implied))
+    latest = sorted(own, key=lambda event: (times[event], event.outcome == "denied", event.request.groups))
+    return {event.request.user: event.request.groups for event in latest}
 
 
 def _already_allowed(offline: Finding, message: str, evidence: Evidence) -> Explanation:

@@ -7,11 +7,10 @@ import asyncio.sslproto
 import logging
 import socket
 import ssl
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -22,7 +21,6 @@ from rbac_repair.features.record.pure.exchange import Exchange
 from rbac_repair.features.record.pure.losses import Loss, Losses
 from rbac_repair.kube.transport import Transport
 
-T = TypeVar("T")
 Headers = list[tuple[str, str]]
 
 _MAX_BODY_BYTES = 64 << 20
@@ -45,21 +43,6 @@ _SILENT = logging.Logger("rbac-repair record", logging.CRITICAL + 1)
 
 # asyncio gives each TLS connection a buffer of 256 KiB, which is 2.5 GiB for 5,000 watches, and has no option for it.
 asyncio.sslproto.SSLProtocol.max_size = 16 << 10
-
-
-@contextmanager
-def on_a_thread(serving: AbstractAsyncContextManager[T]) -> Iterator[T]:
-    loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    stack = AsyncExitStack()
-    try:
-        yield asyncio.run_coroutine_threadsafe(stack.enter_async_context(serving), loop).result()
-    finally:
-        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
 
 
 @asynccontextmanager

@@ -12,10 +12,11 @@ from contextlib import AbstractContextManager, asynccontextmanager
 
 from aiohttp import web
 
-from rbac_repair.features.record.forwarding import Forwarder, Outcome, forwarding, listening, on_a_thread, refusal
+from rbac_repair.features.record.forwarding import Forwarder, Outcome, forwarding, listening, refusal
 from rbac_repair.features.record.pure.exchange import Exchange
 from rbac_repair.features.record.pure.losses import Loss, Losses
 from rbac_repair.features.record.throwaway_tls import throwaway_tls
+from rbac_repair.files.event_loop import on_a_thread
 from rbac_repair.files.pure.kubeconfig import kubeconfig_of
 from rbac_repair.kube.transport import Transport
 from rbac_repair.model.endpoint import Endpoint

@@ -24,12 +24,12 @@ from rbac_repair.features.record.forwarding import (
     Outcome,
     forwarding,
     listening,
-    on_a_thread,
     refusal,
 )
 from rbac_repair.features.record.pure.admission import Webhook
 from rbac_repair.features.record.pure.losses import Loss
 from rbac_repair.features.record.pure.relayed_requests import RelayedRequests
+from rbac_repair.files.event_loop import on_a_thread
 from rbac_repair.kube.reviews import holder_of
 from rbac_repair.kube.transport import Transport
 from rbac_repair.model.errors import Error, InputError

@@ -48,20 +48,20 @@ def review(
 ) -> Report:
     """Who can become cluster admin and how; with `audit_log`, also what bindings give that nobody used.
 
-    A snapshot may stand in for the cluster. The log and its policy default to those that `flags_file` names. More than
-    one of `workers` lets it fork this process for a large log. Having read too little is a stop, which `despite`
-    overrides by its code.
+    A snapshot may stand in for the cluster. The log defaults to the cluster's record of use and then, like its policy,
+    to what `flags_file` names. More than one of `workers` lets it fork this process for a large log. Having read too
+    little is a stop, which `despite` overrides by its code.
     """
     logs = [audit_log] if isinstance(audit_log, str | os.PathLike) else list(audit_log or ())
     gate, authorizer = Gate(despite), Authorizer(cluster)
     left_open = list(unresolved(authorizer))
     log, of_log = None, list[Finding]()
-    if logs or flags_file:
+    if logs or flags_file or cluster.live:
         # The log's readers take a while to load.
         from rbac_repair.features.review.logged_use import logged_use
 
         log, of_log = logged_use(authorizer, logs, audit_policy, flags_file, workers, progress)
-    elif audit_policy:
+    if audit_policy and log is None:
         raise InputError(suggest("An audit policy is of use only with its log. Add {}.", audit_log=True))
 
     progress("Looking for paths to cluster admin")

@@ -81,7 +81,8 @@ class LogCoverage:
         if end and not unread and seconds < min_span:
             clause = f"the audit log covers {duration_text(seconds)} of the {duration_text(min_span)} required"
             lower = suggest("If every client has done all its work in that time, lower {}.", min_span=True)
-            step = joined(self._why_short(), "Add the rotated logs, or wait.", lower)
+            hole = self.last_hole()
+            step = joined(hole or self._why_short(), "Wait." if hole else "Add the rotated logs, or wait.", lower)
             yield Gap(Codes.SHORT_LOG, clause, step, seconds=seconds)
 
     def _unread(self) -> list[str]:
@@ -95,11 +96,13 @@ class LogCoverage:
             read = max(len(self._logs), self._separate, 1)
         return [f"{self._count - read} of the {self._count} API servers"] if read < self._count else []
 
-    def _why_short(self) -> str:
+    def last_hole(self) -> str:
+        """A sentence, if a gap in the record of use is what cuts the evidence short."""
         hole = max(self._holes, key=lambda each: each.span.last, default=None)
-        if hole and (not self.latest or hole.span.last >= self.latest.first):
-            times = f"from {moment_text(hole.span.first)} to {moment_text(hole.span.last)}"
-            return f"The record of use has a gap {times}, because {hole.cause}."
+        is_latest = hole and not (self.latest and hole.span.last < self.latest.first)
+        return f"The record of use has {hole}." if is_latest else ""
+
+    def _why_short(self) -> str:
         if not (self.latest and self._span) or self.latest.first - self._span.first < timedelta(minutes=1):
             return ""
         whose = "At least one API server's log" if self._count > 1 else "The log"

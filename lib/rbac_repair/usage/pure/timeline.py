@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from rbac_repair.model.span import Span
+from rbac_repair.model.stored import moment_text
 
 LONGEST_SILENCE = timedelta(minutes=15)
 """A running API server logs something every few seconds. This leaves room for a restart of its machine."""
@@ -31,6 +32,9 @@ class Hole(NamedTuple):
     span: Span
     cause: str
     """A clause."""
+
+    def __str__(self) -> str:
+        return f"a gap from {moment_text(self.span.first)} to {moment_text(self.span.last)}, because {self.cause}"
 
 
 class Renewals(msgspec.Struct):

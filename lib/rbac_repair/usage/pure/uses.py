@@ -19,6 +19,7 @@ MOST_ROWS_EACH = 10_000
 ANYONE = ""
 """In `cut_users`, it stands for users who are too many to name."""
 _MOST_CUT_USERS = 500
+_LONGEST_USER = 400
 _ROW_CHARACTERS = 150
 _Key = TypeVar("_Key")
 
@@ -131,8 +132,13 @@ class Uses:
             user = event.request.user
             if self._weights[user] > shares[user]:
                 self._remove(event)
-                name = user if user in self.cut_users or len(self.cut_users) < _MOST_CUT_USERS else ANYONE
-                self.cut_users[name] = max(use.last, self.cut_users.get(name, 0))
+                self.cut(user, use.last)
+
+    def cut(self, user: str, time: int) -> None:
+        """Note that a request which the user made at that time is not among the rows."""
+        has_room = user in self.cut_users or (len(self.cut_users) < _MOST_CUT_USERS and len(user) < _LONGEST_USER)
+        name = user if has_room else ANYONE
+        self.cut_users[name] = max(time, self.cut_users.get(name, 0))
 
     def _insert(self, event: AuditEvent, use: Use) -> None:
         self.rows[event] = use

@@ -6,17 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rbac_repair.features.review.pure.binding_use import usage
+from rbac_repair.features.review.pure.binding_use import Usage, reviewed_bindings
 from rbac_repair.features.review.pure.log_visibility import NEVER_LOGGED, LogVisibility
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
-from rbac_repair.model.objects import Ref, dig
+from rbac_repair.model.objects import dig
 from rbac_repair.model.permission import Permission, minimal
 from rbac_repair.model.report import Cause, Finding
 from rbac_repair.model.span import Span
 from rbac_repair.model.stored import moment_text
 from rbac_repair.model.words import first_few, plural
-from rbac_repair.rbac.escalation.built_in import is_intact_default
 from rbac_repair.rbac.evaluation.default_roles import Defaults
 from rbac_repair.rbac.evaluation.policy import Grant, Policy
 from rbac_repair.rbac.evaluation.streaming import needs_list
@@ -31,16 +30,12 @@ def unused_findings(
     policy: Policy,
     defaults: Defaults,
     events: Mapping[AuditEvent, int],
+    through: Usage,
     span: Span | None,
     audit_policy: AuditPolicy | None,
 ) -> Iterator[Finding]:
-    """For every binding but the intact defaults."""
-    through, visibility = usage(policy, events), LogVisibility(events, audit_policy)
-    entries: dict[Ref, list[Grant]] = defaultdict(list)
-    for grant in policy.grants():
-        if not is_intact_default(grant, policy, defaults):
-            entries[grant.binding].append(grant)
-    for binding, grants in sorted(entries.items()):
+    visibility = LogVisibility(events, audit_policy)
+    for binding, grants in reviewed_bindings(policy, defaults):
         used = {Permission.of(request) for grant in grants for request in through.get(grant, ())}
         given = minimal(policy.granted(grants[0]))
         if any(each[:3] == ("*", "*", "*") for each in given):

@@ -1,0 +1,1 @@
+"""Parsers and plans, which touch no file, process or network."""
