@@ -96,7 +96,7 @@ def test_each_keeps_what_it_used_through_prune_and_uninstall_and_undo_takes_it_b
     assert "risky" in codes(run(undo, plane))
     assert run(undo, plane, allow_risky=True).ok
     assert others_objects(plane) == before
-    assert our_names(plane) == {name for name in ours if ":narrow:" not in name} != ours
+    assert our_names(plane) == {name for name in ours if ":narrow:" not in name and ":probation-" not in name} != ours
 
 
 def test_what_stops_it_writes_nothing(plane, tmp_path):
@@ -242,7 +242,7 @@ def test_the_servers_no_outweighs_the_simulation(plane, tmp_path, removed):
     assert is_there(plane)
 
 
-def test_the_action_uses_its_units_log_and_refuses_while_another_server_runs(plane):
+def test_without_a_record_the_action_uses_its_units_log_and_refuses_while_another_server_runs(plane):
     plane.apply(wide_binding())
     plane.api_for(APP).get(PODS)
     leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
@@ -252,7 +252,7 @@ def test_the_action_uses_its_units_log_and_refuses_while_another_server_runs(pla
     unit = lab.Unit(plane, control_plane=True)
 
     refused = unit.action("narrow", binding=WIDE, min_span=0)
-    assert f"rbac-repair narrow {WIDE} --audit-log=logs" in refused.results["output"]
+    assert "running rbac-repair watch for every API server" in refused.results["output"]
     assert is_there(plane)
 
     plane.api.delete(f"{leases}/apiserver-other")

@@ -110,7 +110,12 @@ def narrowed(plane, log):
     report = run(narrow, plane, binding=WIDE, audit_log=log, min_span=0)
     assert report.ok, format_report(report)
     assert plane.api.request("GET", f"{RBAC}/clusterrolebindings/{WIDE}")[0] == 404
-    return our_names(plane)
+    return lasting_names(plane)
+
+
+def lasting_names(plane):
+    """A probation has a name of its own each time."""
+    return {name for name in our_names(plane) if ":probation-" not in name}
 
 
 def killed_at(plane, log, number, when=lambda call: call.is_write):
@@ -164,7 +169,7 @@ def test_killed_at_each_write_it_converges_and_undo_restores(plane, workers, mon
         assert (others_objects(plane), our_names(plane)) == (before, set()), number
         forget_backups()
     assert number > 16
-    assert ends == [our_names(plane)] * len(ends)
+    assert ends == [lasting_names(plane)] * len(ends)
 
     assert run(undo, plane, allow_risky=True).ok
     for when in (lambda call: call.method == "DELETE", lambda call: call.is_write and "/rolebindings" in call.path):

@@ -57,7 +57,7 @@ def test_an_old_log_is_a_stop_whatever_its_length_and_only_its_own_code_override
     old = day_log(tmp_path, LISTS_PODS, hours=(400 * 24 + 25, 400 * 24))
     assert codes(planned(plane, old)) == codes(planned(plane, old, min_span=0, despite="short-log")) == {"old-log"}
     assert codes(planned(plane, write_log(tmp_path, [LISTS_PODS], "timeless.log"), min_span=0)) == {"old-log"}
-    overridden = planned(plane, old, despite="old-log")
+    overridden = planned(plane, old, despite="old-log", probation=0)
     assert (overridden.ok, codes(overridden, "warning")) == (True, {"old-log"})
 
 
@@ -93,7 +93,7 @@ def test_what_no_log_shows_waits_for_a_decision(plane, tmp_path):
 
     assert kept(planned(plane, log, "scraper"))[APP][0] == "get nodes/metrics"
     lost = error_in(planned(plane, log, "scraper", exact=True))
-    assert lost.details == {"subject": APP, "permissions": ["get nodes/metrics"]}
+    assert (lost.details["subject"], lost.details["permissions"]) == (APP, ["get nodes/metrics"])
     assert planned(plane, log, "scraper", exact=True, drop_omitted=True).ok
     assert error_in(planned(plane, log, "api")).details["permissions"] == ["create nodes/proxy"]
     assert "sign signers" in error_in(planned(plane, log, "signer")).message
@@ -105,7 +105,7 @@ def test_a_group_is_not_taken_for_idle_in_a_log_without_groups(plane, tmp_path):
     plane.apply(wide_binding(group("devs")))
     lists = allowed("jo", "list", PODS, groups=["devs", "system:authenticated"])
     stopped = error_in(planned(plane, write_log(tmp_path, [google(lists) | {"timestamp": hours_ago(0)}]), min_span=0))
-    assert (stopped.code, stopped.details) == ("omitted", {"subject": "group:devs", "users": ["jo"]})
+    assert (stopped.code, stopped.details["subject"], stopped.details["users"]) == ("omitted", "group:devs", ["jo"])
     assert planned(plane, day_log(tmp_path, lists, allowed("sam", "list", PODS))).ok
 
 

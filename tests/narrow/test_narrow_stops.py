@@ -129,7 +129,7 @@ def test_what_everyone_may_do_is_no_reason_to_give_no_role(plane, tmp_path):
 def test_a_binding_that_a_deployer_would_bring_back_stays(plane, tmp_path, manager, writer, metadata):
     plane.api.post(f"{RBAC}/clusterrolebindings?fieldManager={writer}", wide_binding(AS_APP, **metadata))
     report = narrowed(plane, day_log(tmp_path, LISTS_PODS), dry_run=True)
-    assert [each.details for each in report.findings if each.code == "managed"] == [{"manager": manager}]
+    assert [each.details["manager"] for each in report.findings if each.code == "managed"] == [manager]
 
 
 def test_an_audit_policy_that_leaves_out_a_subjects_requests_stops_it_and_one_for_events_does_not(plane, tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from rbac_repair.model.codes import Codes
+from rbac_repair.model.codes import Code, Codes
 from rbac_repair.model.command import command_last, suggest
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.redaction import quoted
@@ -40,6 +40,11 @@ class Gate:
         """Each stop as an error that says how to override it or, once it is overridden, as a warning."""
         return tuple(self._decided(finding) if finding.stop else finding for finding in findings)
 
+    def in_the_way(self, findings: Iterable[Finding]) -> list[Code]:
+        """The codes of the errors, and of the stops that are not overridden."""
+        errors = (each for each in findings if each.severity == "error")
+        return list(dict.fromkeys(each.code for each in errors if not (each.stop and self.overrides(each.code))))
+
     def carry_out(
         self,
         plan: Report,
@@ -53,7 +58,7 @@ class Gate:
 
         `left_out` are the findings on steps that the plan does without. They are shown, and hold up no other step.
         """
-        stopped = any(finding.severity == "error" for finding in self.decide(plan.findings))
+        stopped = self.in_the_way(plan.findings)
         plan = replace(plan, findings=self.decide([*plan.findings, *left_out]), dry_run=True)
         if dry_run:
             return plan

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from rbac_repair.model.objects import RBAC_KINDS
 from rbac_repair.model.plan import Plan, Write, net_writes
@@ -26,12 +27,17 @@ def report_of(
 ) -> Report:
     """The writes, starting from `policy`, with the permissions that they give and take."""
     net = net_writes(writes)
-    roles = tuple(write for write in net if write.ref.kind in RBAC_KINDS)
+    after = simulate(policy, (write for write in net if write.ref.kind in RBAC_KINDS))
+    return replace(changes_report(net, findings, dry_run=dry_run), rows=effect_rows(policy, after, node))
+
+
+def changes_report(writes: Iterable[Write], findings: Iterable[Finding], *, dry_run: bool) -> Report:
+    """For a job that has rows of its own."""
+    net = net_writes(writes)
     return Report(
         findings=tuple(findings),
         changes=tuple(map(change_of, net)),
-        objects=Plan(roles).objects,
-        rows=effect_rows(policy, simulate(policy, roles), node),
+        objects=Plan(tuple(write for write in net if write.ref.kind in RBAC_KINDS)).objects,
         dry_run=dry_run,
         summary=f"{plural(len(net), 'change')} {'planned' if dry_run else 'made'}.",
     )

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 from rbac_repair.access.live import Cluster
 from rbac_repair.files.signals import guarded, interruptible, uninterrupted
+from rbac_repair.kube.background import AT_ONCE, in_background
 from rbac_repair.kube.polling import polling
 from rbac_repair.kube.replies import CALL_SECONDS
-from rbac_repair.kube.reviews import review
+from rbac_repair.kube.reviews import review_each
 from rbac_repair.kube.writes import perform
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text, joined
 from rbac_repair.model.errors import AdmissionError, ClusterError, ConflictError
-from rbac_repair.model.objects import Obj, Ref
-from rbac_repair.model.plan import Plan, Write, net_writes
+from rbac_repair.model.objects import BINDING_KINDS, Obj, Ref, role_of
+from rbac_repair.model.plan import Plan, Write, in_safe_order, net_writes
 from rbac_repair.model.report import Change, Finding, Progress, Report, no_progress
 from rbac_repair.model.request import Request
 from rbac_repair.model.words import plural
@@ -28,6 +31,7 @@ from rbac_repair.rbac.evaluation.effects import change_of
 T = TypeVar("T")
 
 _ATTEMPTS = 4
+_MOST_NAMED = 10
 _UNCHANGED = "Interrupted, and nothing was changed."
 _UNFINISHED = Finding(Codes.INCOMPLETE, "error", "A signal ended the run before it had finished.", evidence="confirmed")
 _SETTLE_SECONDS = 10.0
@@ -75,6 +79,29 @@ class Writer:
         with self.guard():
             return [self._make(write) for write in writes]
 
+    def apply_together(self, writes: Iterable[Write]) -> dict[Ref, AdmissionError]:
+        """For roles and bindings whose only order is the safe one. Returns those that admission refused.
+
+        A binding is not written if its role was refused.
+        """
+        if self.dry_run:
+            self.apply(in_safe_order(writes))
+            return {}
+        refused: dict[Ref, AdmissionError] = {}
+        with self.guard():
+            for _, alike in groupby(in_safe_order(writes), lambda each: (each.after is None, _is_binding(each))):
+                stage = [each for each in alike if role_of(each.after or {}) not in refused]
+                for line in _progress_of(stage):
+                    self.progress(line)
+                for start in range(0, len(stage), AT_ONCE):
+                    refused |= self._make_at_once(stage[start : start + AT_ONCE])
+        return refused
+
+    def apply_all(self, writes: Iterable[Write]) -> None:
+        """Like `apply_together`, but a refusal is raised once the other writes have been made."""
+        for error in self.apply_together(writes).values():
+            raise error
+
     @contextmanager
     def guard(self, roll_back: RollBack | None = None) -> Iterator[None]:
         """A signal that would end the process raises Interrupted. That or any fault first has the block rolled back."""
@@ -104,14 +131,34 @@ class Writer:
                 self.done += silently.done
 
     def _make(self, write: Write) -> Write:
-        self.progress(f"{write.action.capitalize().removesuffix('e')}ing {write.ref}")
+        self.progress(f"{_doing(write)} {write.ref}")
+        with self._in_flight():
+            stored = perform(self.cluster, write)
+            self.done.append(write)
+        return Write(write.before, stored)
+
+    def _make_at_once(self, writes: list[Write]) -> dict[Ref, AdmissionError]:
+        with self._in_flight():
+            calls = [in_background(partial(perform, self.cluster, write)) for write in writes]
+            wait(calls)
+            errors = [call.exception() for call in calls]
+            self.done += (write for write, error in zip(writes, errors, strict=True) if error is None)
+        refused = {}
+        for write, error in zip(writes, errors, strict=True):
+            # A webhook that does not answer would hold up every later write as well.
+            if isinstance(error, AdmissionError) and "failed calling" not in str(error):
+                refused[write.ref] = error
+            elif error:
+                raise error
+        return refused
+
+    @contextmanager
+    def _in_flight(self) -> Iterator[None]:
         transport = self.cluster.transport
         # A write that the connection's time limit cut short could land after the roll-back.
         pressed = self._may_roll_back and 0 < transport.seconds_left < CALL_SECONDS
         with uninterrupted(), transport.deadline(CALL_SECONDS) if pressed else nullcontext():
-            stored = perform(self.cluster, write)
-            self.done.append(write)
-        return Write(write.before, stored)
+            yield
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -120,6 +167,20 @@ class Writer:
     @property
     def objects(self) -> tuple[Obj, ...]:
         return Plan(net_writes(self.done)).objects
+
+
+def _is_binding(write: Write) -> bool:
+    return write.ref.kind in BINDING_KINDS
+
+
+def _doing(write: Write) -> str:
+    return f"{write.action.capitalize().removesuffix('e')}ing"
+
+
+def _progress_of(stage: list[Write]) -> list[str]:
+    if len(stage) <= _MOST_NAMED:
+        return [f"{_doing(write)} {write.ref}" for write in stage]
+    return [f"{_doing(stage[0])} {len(stage)} {'bindings' if _is_binding(stage[0]) else 'roles'}"]
 
 
 def converge(attempt: Callable[[], T]) -> T:
@@ -140,14 +201,25 @@ def await_verdicts(cluster: Cluster, requests: Iterable[Request]) -> list[Reques
     """Wait for the authorizer, which lags a write by a moment. Returns the requests that it still refuses."""
     pending = list(dict.fromkeys(requests))
     for _ in polling(min(_SETTLE_SECONDS, cluster.seconds_left / 2)):
-        if not (pending := [request for request in pending if not review(cluster, request).allowed]):
+        if not (pending := [each for each, verdict in review_each(cluster, pending).items() if not verdict.allowed]):
             break
     return pending
 
 
 def await_unbinding(cluster: Cluster, request: Request, binding: Ref) -> bool:
     """Wait until the authorizer no longer allows the request by that binding. Returns whether it came to that."""
-    return any(f'Binding "{binding.name}' not in review(cluster, request).reason for _ in polling(_UNBIND_SECONDS))
+    return not await_unbindings(cluster, [request], {binding})
+
+
+def await_unbindings(cluster: Cluster, requests: Iterable[Request], bindings: Container[Ref]) -> set[Ref]:
+    """Wait until the authorizer allows none of the requests by those bindings. Returns those that it still uses."""
+    pending, in_use = list(requests), dict[Request, Ref]()
+    for _ in polling(_UNBIND_SECONDS):
+        verdicts = review_each(cluster, pending).items()
+        in_use = {each: ref for each, verdict in verdicts if (ref := verdict.binding) and ref in bindings}
+        if not (pending := list(in_use)):
+            break
+    return set(in_use.values())
 
 
 def await_other_servers() -> None:

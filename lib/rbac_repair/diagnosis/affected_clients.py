@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from rbac_repair.access.live import Cluster
 from rbac_repair.components.pure.unbound import mounts_token, tokenless_accounts
 from rbac_repair.diagnosis.logged_requests import checks_of, evaluate_requests
 from rbac_repair.diagnosis.observe import Observation
+from rbac_repair.kube.background import side_by_side
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.permission import Permission
@@ -25,6 +27,8 @@ from rbac_repair.usage.pure.coverage import DAY
 from rbac_repair.usage.pure.event import AuditEvent
 
 _MOST_LISTED = 20
+_MOST_NAMESPACES = 32
+"""For more, one listing of all namespaces is quicker than one of each."""
 
 
 def unknown_workloads(
@@ -47,11 +51,9 @@ def unknown_workloads(
 def workloads_of(cluster: Cluster, subjects: Iterable[Subject]) -> Iterator[tuple[Subject, Obj]]:
     """The workloads that mount a token, in the namespaces where the subjects have accounts, each with its account."""
     namespaces = {name for subject in subjects if (name := subject.accounts_namespace) is not None}
-    for namespace in [""] if "" in namespaces else sorted(namespaces):
-        tokenless = tokenless_accounts(cluster.list("ServiceAccount", namespace))
-        for obj in _workloads(cluster, namespace):
-            if mounts_token(pod_spec(obj), account := account_of(obj), tokenless):
-                yield account, obj
+    scopes = [""] if "" in namespaces or len(namespaces) > _MOST_NAMESPACES else sorted(namespaces)
+    for found in side_by_side(partial(_with_tokens, cluster), scopes):
+        yield from (each for each in found if not namespaces.isdisjoint(("", each[0].namespace)))
 
 
 def logged_losses(
@@ -97,6 +99,12 @@ def logged_losses(
         more = {"findings": [each.to_dict() for each in rest]}
         findings[_MOST_LISTED:] = [replace(rest[0], message=message, request=None, details=more)]
     return findings
+
+
+def _with_tokens(cluster: Cluster, namespace: str) -> list[tuple[Subject, Obj]]:
+    tokenless = tokenless_accounts(cluster.list("ServiceAccount", namespace))
+    found = ((account_of(obj), obj) for obj in _workloads(cluster, namespace))
+    return [(account, obj) for account, obj in found if mounts_token(pod_spec(obj), account, tokenless)]
 
 
 def _workloads(cluster: Cluster, namespace: str) -> Iterator[Obj]:

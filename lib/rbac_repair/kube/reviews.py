@@ -4,27 +4,44 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
+from rbac_repair.kube.background import side_by_side
 from rbac_repair.kube.gateway import Gateway
 from rbac_repair.kube.replies import decoded, failure
 from rbac_repair.model.certificate import certificate_identity
-from rbac_repair.model.objects import Obj, dig
+from rbac_repair.model.objects import Obj, Ref, dig
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import AUTHENTICATED, RBAC_GROUP, Identity, Subject
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
+_BY_BINDING = re.compile(r'allowed by ((?:Cluster)?RoleBinding) ("(?:[^"\\]|\\.)*")')
 
 
 class Verdict(NamedTuple):
     allowed: bool
     reason: str
 
+    @property
+    def binding(self) -> Ref | None:
+        """The one by which RBAC allows the request."""
+        if not (match := _BY_BINDING.search(self.reason)):
+            return None
+        name, _, namespace = re.sub(r'\\(["\\])', r"\1", match[2][1:-1]).partition("/")
+        return Ref(match[1], namespace, name)
+
 
 def review(cluster: Gateway, request: Request) -> Verdict:
     """The server's own answer. It adds no groups, and may lag a write by a moment."""
     spec = {"user": request.user, "groups": list(request.groups), **_attributes(request)}
     return _ask(cluster, "SubjectAccessReview", spec)
+
+
+def review_each(cluster: Gateway, requests: Iterable[Request]) -> dict[Request, Verdict]:
+    distinct = list(dict.fromkeys(requests))
+    return dict(zip(distinct, side_by_side(partial(review, cluster), distinct), strict=True))
 
 
 def review_self(cluster: Gateway, request: Request) -> Verdict:

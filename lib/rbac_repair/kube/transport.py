@@ -16,14 +16,13 @@ from urllib.request import getproxies
 
 import urllib3
 
-from rbac_repair.kube.background import in_background
+from rbac_repair.kube.background import AT_ONCE, in_background
 from rbac_repair.kube.credentials import Credentials
 from rbac_repair.kube.replies import CALL_SECONDS, Reply
 from rbac_repair.model.endpoint import Endpoint
 from rbac_repair.model.errors import ClusterError, InputError, UnreachableError
 
 MAX_REPLY_BYTES = 512 << 20
-_CONNECTIONS = 16
 _PAUSES = (0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0)
 _PAUSES_BEFORE_CONTACT = 3
 _PASSING = {429, 500, 502, 503, 504}
@@ -142,7 +141,7 @@ class Transport:
 def _make_pool(proxy: str, tls: ssl.SSLContext, server_name: str | None = None) -> urllib3.PoolManager:
     """The Kubernetes client's own wrapper of this takes longer to import than most commands take to run."""
     options: dict[str, Any] = {"ssl_context": tls, "cert_reqs": tls.verify_mode, "retries": False}
-    options |= {"maxsize": _CONNECTIONS, "server_hostname": server_name}
+    options |= {"maxsize": AT_ONCE, "server_hostname": server_name}
     if not tls.check_hostname:
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     try:

@@ -50,7 +50,7 @@ def _of_cause(cause: Cause, findings: list[Finding]) -> Group:
     elif len(findings) == 1:
         message = findings[0].message
     else:
-        items = [each.cause.item for each in findings if each.cause and each.cause.item]
+        items = dict.fromkeys(each.cause.item for each in findings if each.cause and each.cause.item)
         message = f"{title}: {first_few(items) or plural(len(findings), 'finding')}."
     return _group(findings, message if effect in message else f"{message} {effect}")
 

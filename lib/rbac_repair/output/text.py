@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Speller, spelled, suggest
+from rbac_repair.model.objects import PREFIX, Ref
 from rbac_repair.model.report import Abridged, Finding, Report
 from rbac_repair.model.words import first_few, plural
 from rbac_repair.output.grouping import SEVERITIES, group_by_cause
@@ -16,6 +18,8 @@ from rbac_repair.output.safe import printable
 _WIDEST_COLUMN = 60
 _MOST_LOGS = 7
 _MOST_FORECAST_ROWS = 10
+_MOST_CHANGES = 10
+_REPLACEMENT = f"{PREFIX}narrow:"
 _FOR_THE_LIST = suggest("For the full list, add {}.", verbose=True)
 
 
@@ -30,7 +34,9 @@ def to_text(report: Report, *, verbose: bool = False, spell: Speller = str) -> s
     if not verbose and mode.wanted and not report.changes:
         rows = rows[:_MOST_FORECAST_ROWS]
     more_rows = [f"and {plural(len(report.rows) - len(rows), 'more row')}"] if len(rows) < len(report.rows) else []
+    changes = list(_change_lines(report, verbose=verbose))
     shortened = len(findings) < len(report.findings) or list(rows) != list(report.rows)
+    shortened |= len(changes) < len(report.changes)
     verdict = " ".join(filter(None, [report.summary, spelled(_FOR_THE_LIST, spell) if shortened else ""]))
     # The total of a listing stays on the screen, and scripts read the last line of can-i.
     ends_with_verdict = report.summary in ("yes", "no", "") or (bool(rows) and not mode.wanted and not report.changes)
@@ -44,7 +50,7 @@ def to_text(report: Report, *, verbose: bool = False, spell: Speller = str) -> s
                 None, ["" if ends_with_verdict else verdict, report.cluster and f"Cluster: {report.cluster}", mode_line]
             )
         ),
-        [f"Would {change}" if report.dry_run else change.as_done() for change in report.changes],
+        changes,
         [*(_groups(rows, report.group_by) if report.group_by else _rows(rows)), *more_rows],
         list(finding_lines(each for each in findings if each not in breaks)),
         [verdict] if ends_with_verdict and verdict else [],
@@ -73,6 +79,23 @@ def coverage_lines(report: Report) -> Iterator[str]:
             yield f"Not covered: {'; '.join(coverage.not_covered)}."
 
 
+def _change_lines(report: Report, *, verbose: bool) -> Iterator[str]:
+    """Many changes are only counted if they are to the table's bindings, or to the roles that replace bindings."""
+    tabled = {row.get("binding") for row in report.rows}
+    counted = Counter[tuple[str, str]]()
+    is_long = len(report.changes) > _MOST_CHANGES and not verbose
+    for change in report.changes:
+        if is_long and (
+            change.name.startswith(_REPLACEMENT) or str(Ref(change.kind, change.namespace, change.name)) in tabled
+        ):
+            counted[change.action, change.kind] += 1
+        else:
+            yield f"Would {change}" if report.dry_run else change.as_done()
+    for action in dict.fromkeys(action for action, _ in counted):
+        kinds = ", ".join(plural(count, kind) for (each, kind), count in counted.items() if each == action)
+        yield f"Would {action} {kinds}" if report.dry_run else f"{action.capitalize()}d {kinds}"
+
+
 def _short(value: object) -> object:
     return value.short if isinstance(value, Abridged) else value
 
@@ -93,5 +116,7 @@ def _rows(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     for cells, row in zip(table if rows else (), ({}, *rows), strict=False):
         yield "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
         for key, value in row.items():
-            if isinstance(value, (list, tuple)):
+            if isinstance(value, list) and value and isinstance(value[0], Mapping):
+                yield from (f"  {line}" for line in _rows(value))
+            elif isinstance(value, (list, tuple)):
                 yield from (f"  {key}: {item}" for item in value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from rbac_repair.model.objects import BUILT_IN_NODE_ROLE, HOME, PREFIX, Ref, is_labelled_default
@@ -12,6 +11,7 @@ from rbac_repair.model.permission import Permission, expand, uncovered
 from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.habits import READS, WRITES, kind_of
 from rbac_repair.proposals.learning import Background
+from rbac_repair.rbac.evaluation.derived import once_per_policy
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.rbac.risks.table import risk_of
 
@@ -35,7 +35,7 @@ class Shelf:
     """The roles of one policy."""
 
     def __init__(self, background: Background) -> None:
-        self._policy, self._background = background.policy or Policy({}), background
+        self._policy, self._background = background.shelf or background.policy or Policy({}), background
 
     def fits(self, subject: Subject, held: Collection[Permission], *, is_person: bool) -> Iterator[Fit]:
         """At most one role for each scope. None gives anything risky that is not in `held`."""
@@ -65,7 +65,7 @@ class Shelf:
         written = {kind_of(each) for each in wanted if each.verb in WRITES}
         pinned = {kind_of(each) for each in wanted if each.name}
         found = []
-        for role, size in self._by_resource.get(min(wanted)[:3], {}).items():
+        for role, size in _by_resource(self._policy).get(min(wanted)[:3], {}).items():
             if 2 * size > 3 * len(wanted) or role.namespace not in ("", namespace) or self._is_anothers(role, subject):
                 continue
             gives = frozenset(expand(self._policy.rules(role), namespace))
@@ -79,26 +79,28 @@ class Shelf:
         """Another program's role changes with that program, and goes when it is uninstalled."""
         if is_labelled_default(self._policy.objects[role]):
             return role.name.startswith("system:controller:")
-        return bool(self._accounts.get(role, set()) - {subject})
+        return bool(_accounts(self._policy).get(role, set()) - {subject})
 
-    @cached_property
-    def _accounts(self) -> dict[Ref, set[Subject]]:
-        found = defaultdict(set)
-        for grant in self._policy.grants():
-            if grant.subject.kind == "ServiceAccount":
-                found[grant.role].add(grant.subject)
-        return found
 
-    @cached_property
-    def _by_resource(self) -> dict[tuple[str, ...], dict[Ref, int]]:
-        """Each role's size, by what it allows. Ours come and go, and an aggregated role grows unasked."""
-        found: dict[tuple[str, ...], dict[Ref, int]] = defaultdict(dict)
-        for ref, obj in self._policy.objects.items():
-            is_fixed = ref != BUILT_IN_NODE_ROLE and not (ref.name.startswith(PREFIX) or obj.get("aggregationRule"))
-            # Whoever owns a namespace writes its Roles, and must not decide what a proposal gives.
-            is_trusted = ref.kind == "ClusterRole" or (ref.kind == "Role" and ref.namespace == HOME)
-            if is_fixed and is_trusted:
-                gives = expand(obj.get("rules"))
-                for permission in gives:
-                    found[permission[:3]][ref] = len(gives)
-        return found
+@once_per_policy
+def _accounts(policy: Policy) -> dict[Ref, set[Subject]]:
+    found = defaultdict(set)
+    for grant in policy.grants():
+        if grant.subject.kind == "ServiceAccount":
+            found[grant.role].add(grant.subject)
+    return found
+
+
+@once_per_policy
+def _by_resource(policy: Policy) -> dict[tuple[str, ...], dict[Ref, int]]:
+    """Each role's size, by what it allows. Ours come and go, and an aggregated role grows unasked."""
+    found: dict[tuple[str, ...], dict[Ref, int]] = defaultdict(dict)
+    for ref, obj in policy.objects.items():
+        is_fixed = ref != BUILT_IN_NODE_ROLE and not (ref.name.startswith(PREFIX) or obj.get("aggregationRule"))
+        # Whoever owns a namespace writes its Roles, and must not decide what a proposal gives.
+        is_trusted = ref.kind == "ClusterRole" or (ref.kind == "Role" and ref.namespace == HOME)
+        if is_fixed and is_trusted:
+            gives = expand(obj.get("rules"))
+            for permission in gives:
+                found[permission[:3]][ref] = len(gives)
+    return found

@@ -32,6 +32,8 @@ class Background:
     """Whether that is all their work, and not only what was refused."""
     policy: Policy | None = None
     """The roles that may fit, and the access that needs no new rule."""
+    shelf: Policy | None = None
+    """The roles that may fit, and whom they are bound to, where `policy` does not show all of that."""
     ceiling: Collection[Permission] | None = None
     """What nothing may go beyond."""
     new_namespaces: Collection[Subject] = ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -79,6 +79,16 @@ class BackupStore:
             return replace(backup, renewing=tuple(sorted({*nodes, *earlier})))
 
         self._change(listed)
+
+    def record_taken_back(self, refs: Collection[Ref], result: Policy) -> None:
+        """An unfinished backup stays so, since its other removals have not been verified."""
+
+        def marked(backup: Backup) -> Backup:
+            rest = backup.taken_back(refs)
+            return rest.closed(result.objects) if backup.finished else rest
+
+        if refs and self.backup:
+            self._change(marked)
 
     def renewing(self) -> tuple[str, ...] | None:
         """As stored now, for another reset may have written it."""

@@ -1,34 +1,45 @@
-"""What an audit log shows of one binding, and whether that is enough to remove it."""
+"""What an audit log shows of each binding, and whether that is enough to remove it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from rbac_repair.diagnosis.observe import Observation
-from rbac_repair.features.narrow.pure.plan import binding_alone, left_out, omission_stop
+from rbac_repair.features.narrow.pure.ground import ByHolder, only_these
+from rbac_repair.features.narrow.pure.plan import left_out, omission_stop
+from rbac_repair.features.narrow.pure.unlogged import unexplained_requests, unknown_members
+from rbac_repair.files.disk import read_text
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import Command, suggest
+from rbac_repair.model.command import joined, suggest
+from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj, Ref, subjects_of
 from rbac_repair.model.permission import Permission, uncovered
 from rbac_repair.model.report import Cause, Finding, stop
 from rbac_repair.model.request import Request, in_order
-from rbac_repair.model.subject import MASTERS, Subject
+from rbac_repair.model.subject import MASTERS, Identity, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.proposals.settling import Trial
 from rbac_repair.rbac.escalation.findings import path_finding
-from rbac_repair.rbac.escalation.paths import Finder
+from rbac_repair.rbac.escalation.paths import Path
 from rbac_repair.rbac.evaluation.effects import given_by
 from rbac_repair.rbac.evaluation.node_graph import Link
 from rbac_repair.rbac.evaluation.policy import Policy
+from rbac_repair.rbac.evaluation.unlogged_checks import ON_WRITES
 from rbac_repair.usage.admission_checks import AdmissionChecks
 from rbac_repair.usage.evidence import READS, Evidence
-from rbac_repair.usage.pure.audit_policy import AuditPolicy
-from rbac_repair.usage.pure.coverage import EVERY_LOG
-from rbac_repair.usage.pure.event import AuditEvent
+from rbac_repair.usage.pure.audit_policy import AuditPolicy, parse_audit_policy
+from rbac_repair.usage.pure.coverage import EVERY_LOG, Gap
+from rbac_repair.usage.pure.event import AuditEvent, first_asked
+from rbac_repair.usage.pure.role_writes import role_writes
 
+GET_EVIDENCE = joined(
+    "Keep a record of use by running rbac-repair watch for every API server.",
+    suggest("Or give each one's audit log with {}.", audit_log=True),
+)
 _GRANT_FIRST = "If it calls the API at other times, grant it a role first, or use a longer log."
 
 
@@ -38,17 +49,156 @@ class BindingUse(NamedTuple):
     """One of each kind that the Node authorizer allows too, and that an access review can ask about."""
 
 
-def with_all_logs(ref: Ref) -> str:
-    """Plain text, since no action can do the same: each unit has only its own log."""
-    options: dict[str, str | bool] = {"namespace": ref.namespace} if ref.namespace else {}
-    command = Command("narrow", ref.name, {**options, "audit-log": "logs", "dry-run": True})
-    return f"Copy the audit logs of every control plane into the folder logs, then run: {command}"
+class BindingEvidence:
+    """Goes through the log once for each kind of question, however many bindings there are."""
 
+    def __init__(
+        self, seen: Observation, evidence: Evidence, bindings: Iterable[Obj], min_span: float, *, exact: bool
+    ) -> None:
+        self._seen, self._evidence, self._events, self._exact = seen, evidence, evidence.log.events, exact
+        self._gaps = list(evidence.gaps(min_span))
+        self._uses = self._requests_through(only_these(seen.policy, bindings))
+        self._admission = AdmissionChecks(seen.source)
+        self.role_writes = ByHolder(role_writes(self._events), lambda write: write.request)
 
-def log_stops(evidence: Evidence, min_span: float, ref: Ref) -> Iterator[Finding]:
-    yield from evidence.log.findings
-    for gap in evidence.gaps(min_span):
-        yield (gap._replace(step=with_all_logs(ref)) if gap.step == EVERY_LOG else gap).as_stop()
+    def use_of(self, binding: Obj) -> BindingUse:
+        return self._uses.get(Ref.of(binding)) or BindingUse([], [])
+
+    def first_seen(self, binding: Obj) -> dict[Request, int]:
+        """All that the binding's users asked, and since when."""
+        users = sorted({request.user for request in self.use_of(binding).by_rbac})
+        return {request: time for user in users for request, time in self._first_by_user[user].items()}
+
+    def stops(self) -> Iterator[Finding]:
+        """Those that hold for every binding."""
+        yield from self._evidence.log.findings
+        for gap in (each for each in self._gaps if not each.users):
+            step = joined("Each API server sees only its own requests.", GET_EVIDENCE)
+            yield (gap._replace(step=step) if gap.step == EVERY_LOG else gap).as_stop()
+
+    def stops_of(self, binding: Obj) -> list[Finding]:
+        return [gap.as_stop() for gap in dict.fromkeys(gap for gap, _ in self._gaps_of_users.of(binding))]
+
+    @cached_property
+    def kubelets_are_called(self) -> bool:
+        reviews = (event.request for event in self._events if event.request.resource == "subjectaccessreviews")
+        return any(Subject.of_user(each.user).is_node for each in reviews)
+
+    @cached_property
+    def audit_policy(self) -> AuditPolicy | None:
+        """One that cannot be read is taken to log nothing, since it may leave out anything."""
+        if not ((flags := self._seen.flags) and flags.audit_policy):
+            return None
+        try:
+            return parse_audit_policy(read_text(flags.audit_policy), flags.audit_policy)
+        except InputError:
+            return AuditPolicy([])
+
+    def logs_events(self, binding: Obj) -> bool:
+        logging, write = self.audit_policy, Permission("create", "", "events", namespace=Ref.of(binding).namespace)
+        return not logging or all(logging.logs(who, None, write) for who in subjects_of(binding))
+
+    def unknown_members(self, binding: Obj) -> Iterator[Finding]:
+        return unknown_members(only_these(self._seen.policy, [binding]), binding, self._unexplained)
+
+    def silent_users(
+        self, binding: Obj, after: Policy, workloads: Iterable[tuple[Subject, Obj]], explained: Container[Subject]
+    ) -> Iterator[Finding]:
+        """Those who lose something, and of whom the log says too little."""
+        ref, given, named = Ref.of(binding), given_by(self._seen.policy, binding), set(subjects_of(binding))
+        evidence, verbs = self._evidence, self._verbs
+        unproven: dict[Subject, Ref] = {}
+        for account, obj in workloads:
+            # Most pods that a whole group's binding reaches never call the API server, and a day's silence shows that.
+            idle = account not in named and evidence.saw_running(obj)
+            if not (idle or (account in verbs and evidence.would_show(obj))):
+                unproven.setdefault(account, Ref.of(obj))
+        for subject in sorted({*unproven, *named, *self._never_reading.of(binding)}):
+            asked = verbs.get(subject, set())
+            if subject in explained or (subject not in unproven and not asked.isdisjoint(READS)):
+                continue
+            if uncovered(given, after.permissions(subject.user, subject.groups)):
+                yield _silence(ref, subject, unproven.get(subject), writes=bool(asked))
+
+    def admission_losses(self, binding: Obj, after: Policy) -> Iterator[Finding]:
+        """The checks behind logged writes that may have gone through the binding, and that nothing else passes."""
+        checks, used, reported = self._admission, self.use_of(binding).by_rbac, set()
+        for write in self._checked_writes.of(binding):
+            unmet = checks.unmet(write, after)
+            if unmet and unmet not in reported and (write in used or not checks.unmet(write, self._seen.policy)):
+                reported.add(unmet)
+                why = f"it asked to {Permission.of(write)}, and {unmet.reason}"
+                yield omission_stop(left_out(unmet.request, why, unmet.fix))
+
+    def _requests_through(self, bindings: Policy) -> dict[Ref, BindingUse]:
+        """A request counts for each binding that allows it."""
+        seen = self._seen
+        by_node: dict[Ref, dict[Request, Request]] = defaultdict(dict)
+        found: dict[Ref, set[Request]] = defaultdict(set)
+        linked: list[tuple[Request, Link, Collection[Ref]]] = []
+        for event in self._events:
+            for request in event.passed(seen.version, exact=self._exact):
+                if MASTERS in request.groups or not bindings.allows(request):
+                    continue
+                refs = {grant.binding for grant, _ in bindings.reasons(request)}
+                answer = seen.mode.node is not False and seen.authorizer.node.answer_logged(request, event.on_node)
+                if isinstance(answer, Link):
+                    linked.append((request, answer, refs))
+                    continue
+                for ref in refs:
+                    if not answer:
+                        found[ref].add(request)
+                    elif not event.on_node:
+                        by_node[ref].setdefault(replace(request, name="", namespace=""), request)
+        links = (seen.authorizer.links({link for _, link, _ in linked}) or ()) if linked else ()
+        for request, link, through in linked:
+            for ref in () if link in links else through:
+                found[ref].add(request)
+        return {ref: BindingUse(in_order(found[ref]), in_order(by_node[ref].values())) for ref in {*found, *by_node}}
+
+    @cached_property
+    def _first_by_user(self) -> dict[str, dict[Request, int]]:
+        users = {request.user for use in self._uses.values() for request in use.by_rbac}
+        checks = partial(AuditEvent.passed, version=self._seen.version, exact=self._exact)
+        found: dict[str, dict[Request, int]] = defaultdict(dict)
+        for request, time in first_asked(self._evidence.log.first_seen(users), checks, users).items():
+            found[request.user][request] = time
+        return found
+
+    @cached_property
+    def _gaps_of_users(self) -> ByHolder[tuple[Gap, Request]]:
+        users = {user for gap in self._gaps for user in gap.users}
+        asked = (each for event in self._events for each in (event.request, *event.implied)) if users else ()
+        callers = {Identity(each.user, each.groups) for each in asked if each.user in users}
+        callers.update(Identity(user, Subject.of_user(user).groups) for user in users)
+        pairs = ((gap, each) for gap in self._gaps for each in callers if each.user in gap.users)
+        return ByHolder(((gap, Request(user=who.user, groups=who.groups)) for gap, who in pairs), lambda each: each[1])
+
+    @cached_property
+    def _verbs(self) -> dict[Subject, set[str]]:
+        """On resources. Every client reads discovery, which shows nothing of what it needs."""
+        verbs: dict[Subject, set[str]] = defaultdict(set)
+        asked = (each for event in self._events for each in (event.request, *event.implied) if each.resource)
+        for user, groups, verb in {(each.user, each.groups, each.verb) for each in asked}:
+            for subject in (Subject.of_user(user), *(Subject("Group", name) for name in groups)):
+                verbs[subject].add(verb)
+        return dict(verbs)
+
+    @cached_property
+    def _never_reading(self) -> ByHolder[Subject]:
+        users = (subject for subject, verbs in self._verbs.items() if subject.user and verbs.isdisjoint(READS))
+        return ByHolder(users, lambda subject: subject)
+
+    @cached_property
+    def _checked_writes(self) -> ByHolder[Request]:
+        allowed = {each.request for each in self._events if each.outcome == "allowed"}
+        writes = (each for each in allowed if each.verb not in READS and MASTERS not in each.groups)
+        checked = (each for each in writes if (each.group, Permission.of(each).resource) in ON_WRITES)
+        return ByHolder(in_order(checked), lambda request: request)
+
+    @cached_property
+    def _unexplained(self) -> list[Request]:
+        return unexplained_requests(self._seen.policy, self._events)
 
 
 def settling(trials: Iterable[Trial], *, waived: bool) -> Iterator[Finding]:
@@ -56,70 +206,13 @@ def settling(trials: Iterable[Trial], *, waived: bool) -> Iterator[Finding]:
         yield finding if finding.severity == "info" else finding.as_stop()
 
 
-def still_admins(after: Policy, subjects: Collection[Subject]) -> Iterator[Finding]:
+def still_admins(paths: dict[Subject, Path], subjects: Iterable[Subject]) -> Iterator[Finding]:
     """What a subject did may be enough to take the cluster. Then its new roles prevent only accidents."""
-    paths = Finder(after).paths() if subjects else {}
     for subject in sorted(each for each in subjects if each != Subject("Group", MASTERS)):
         ways = (paths.get(each) for each in (subject, *(Subject("Group", name) for name in subject.groups)))
         if path := next(filter(None, ways), None):
             finding = path_finding(subject, path)
             yield replace(finding, severity="warning", message=f"Even with its new roles, {finding.message}")
-
-
-def requests_through(seen: Observation, only: Policy, events: Iterable[AuditEvent], *, exact: bool) -> BindingUse:
-    """The logged requests that the one binding in `only` allows."""
-    by_node: dict[Request, Request] = {}
-    found: set[Request] = set()
-    linked: dict[Request, Link] = {}
-    for event in events:
-        for request in event.passed(seen.version, exact=exact):
-            if MASTERS in request.groups or not only.allows(request):
-                continue
-            answer = seen.mode.node is not False and seen.authorizer.node.answer_logged(request, event.on_node)
-            if isinstance(answer, Link):
-                linked[request] = answer
-            elif not answer:
-                found.add(request)
-            elif not event.on_node:
-                by_node.setdefault(replace(request, name="", namespace=""), request)
-    links = (seen.authorizer.links(set(linked.values())) or ()) if linked else ()
-    found.update(request for request, link in linked.items() if link not in links)
-    return BindingUse(in_order(found), in_order(by_node.values()))
-
-
-def silent_users(
-    seen: Observation, binding: Obj, after: Policy, evidence: Evidence, workloads: Iterable[tuple[Subject, Obj]]
-) -> Iterator[Finding]:
-    """Those who lose something, and of whom the log says too little."""
-    ref, given = Ref.of(binding), given_by(seen.policy, binding)
-    verbs, named = _verbs_by_subject(evidence.log.events), subjects_of(binding)
-
-    def loses(subject: Subject) -> bool:
-        bound = any(grant.binding == ref for grant in seen.policy.grants_to(subject.user, subject.groups))
-        return bound and bool(uncovered(given, after.permissions(subject.user, subject.groups)))
-
-    explained = {need.subject for need in seen.needs}
-    unproven: dict[Subject, Ref] = {}
-    for account, obj in workloads:
-        # Most pods that a whole group's binding reaches never call the API server, and a day's silence shows that.
-        idle = account not in named and evidence.saw_running(obj)
-        if not (idle or (account in verbs and evidence.would_show(obj))):
-            unproven.setdefault(account, Ref.of(obj))
-    for subject in sorted({*unproven, *named, *(each for each in verbs if each.user)} - explained):
-        asked, details = verbs.get(subject, set()), {"subject": str(subject)}
-        if (subject not in unproven and not asked.isdisjoint(READS)) or not loses(subject):
-            continue
-        if workload := unproven.get(subject):
-            message = f"{workload} runs as {subject}, is silent in the log, and may need what {ref} gives."
-            cause = Cause(f"Workloads that are silent in the log may need what {ref} gives", item=str(workload))
-            yield stop(Codes.SILENT, message, _GRANT_FIRST, details=details | {"workload": str(workload)}, cause=cause)
-        elif asked:
-            message = f"The log shows {subject} writing and never reading. Its audit policy may leave those reads out."
-            cause = Cause("The log shows writes and no reads, which its audit policy may leave out", item=str(subject))
-            yield Finding(Codes.INCOMPLETE, "warning", message, details=details, cause=cause)
-        else:
-            message = f"{subject} is silent in the log, and loses what {ref} gives."
-            yield Finding(Codes.SILENT, "warning", message, _GRANT_FIRST, details=details)
 
 
 def blind_spots(seen: Observation, binding: Obj, logging: AuditPolicy | None) -> Iterator[Finding]:
@@ -139,30 +232,15 @@ def blind_spots(seen: Observation, binding: Obj, logging: AuditPolicy | None) ->
         yield stop(Codes.INCOMPLETE, message, "Have it log them, by changing its rules of the level None.")
 
 
-def admission_losses(
-    seen: Observation, binding: Obj, after: Policy, events: Iterable[AuditEvent], used: Collection[Request]
-) -> Iterator[Finding]:
-    """The checks behind logged writes that may have gone through the binding, and that nothing else passes."""
-    checks, only, reported = AdmissionChecks(seen.source), binding_alone(seen.policy, binding), set()
-    writes = {event.request for event in events if event.outcome == "allowed" and event.request.verb not in READS}
-    for write in in_order(each for each in writes if MASTERS not in each.groups):
-        unmet = any(only.grants_to(write.user, write.groups)) and checks.unmet(write, after)
-        if unmet and unmet not in reported and (write in used or not checks.unmet(write, seen.policy)):
-            reported.add(unmet)
-            why = f"it asked to {Permission.of(write)}, and {unmet.reason}"
-            yield omission_stop(left_out(unmet.request, why, unmet.fix))
-
-
-def are_kubelets_called(events: Iterable[AuditEvent]) -> bool:
-    requests = (event.request for event in events)
-    return any(each.resource == "subjectaccessreviews" and Subject.of_user(each.user).is_node for each in requests)
-
-
-def _verbs_by_subject(events: Iterable[AuditEvent]) -> dict[Subject, set[str]]:
-    """On resources. Every client reads discovery, which shows nothing of what it needs."""
-    verbs: dict[Subject, set[str]] = defaultdict(set)
-    asked = (each for event in events for each in (event.request, *event.implied) if each.resource)
-    for user, groups, verb in {(each.user, each.groups, each.verb) for each in asked}:
-        for subject in (Subject.of_user(user), *(Subject("Group", name) for name in groups)):
-            verbs[subject].add(verb)
-    return dict(verbs)
+def _silence(ref: Ref, subject: Subject, workload: Ref | None, *, writes: bool) -> Finding:
+    details = {"subject": str(subject)}
+    if workload:
+        message = f"{workload} runs as {subject}, is silent in the log, and may need what {ref} gives."
+        cause = Cause(f"Workloads that are silent in the log may need what {ref} gives", item=str(workload))
+        return stop(Codes.SILENT, message, _GRANT_FIRST, details=details | {"workload": str(workload)}, cause=cause)
+    if writes:
+        message = f"The log shows {subject} writing and never reading. Its audit policy may leave those reads out."
+        cause = Cause("The log shows writes and no reads, which its audit policy may leave out", item=str(subject))
+        return Finding(Codes.INCOMPLETE, "warning", message, details=details, cause=cause)
+    message = f"{subject} is silent in the log, and loses what {ref} gives."
+    return Finding(Codes.SILENT, "warning", message, _GRANT_FIRST, details=details)

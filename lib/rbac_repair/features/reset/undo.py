@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,14 @@ from rbac_repair.access.cluster_name import names_its_cluster
 from rbac_repair.access.live import Cluster
 from rbac_repair.access.server_flags import read_flags
 from rbac_repair.changes.backups.anchors import anchor_ref, stored_anchors, vouches_for
+from rbac_repair.changes.backups.pure.binding_name import binding_ref, short_name
 from rbac_repair.changes.backups.pure.record import UNANCHORED, Backup, read_backup
 from rbac_repair.changes.backups.pure.replacements import replacements_in, witness
 from rbac_repair.changes.backups.pure.undo_plan import plan_undo, plan_withdrawal
 from rbac_repair.changes.backups.store import BackupStore, can_be_undone, number_of, stored_backups
 from rbac_repair.changes.gate import UNCHANGED, Confirm, Despite, Gate
 from rbac_repair.changes.plan_report import report_of
+from rbac_repair.changes.probation import store as probations
 from rbac_repair.changes.writer import Writer, admission_finding, await_other_servers, await_verdicts, converge
 from rbac_repair.diagnosis.observe import Observation, observe
 from rbac_repair.diagnosis.pure.losses import removal_refusals
@@ -34,7 +37,7 @@ from rbac_repair.model.redaction import quoted
 from rbac_repair.model.report import Finding, Progress, Report, no_progress, stop
 from rbac_repair.model.settings import Options, Settings
 from rbac_repair.model.user_input import parse_list
-from rbac_repair.model.words import first_few
+from rbac_repair.model.words import closest, did_you_mean, first_few, sentences
 from rbac_repair.rbac.evaluation.effects import simulate
 from rbac_repair.rbac.evaluation.policy import Policy
 
@@ -48,6 +51,7 @@ def undo(
     cluster: Cluster,
     *,
     backup: str = "",
+    binding: str = "",
     despite: Despite = (),
     allow_risky: bool = False,
     dry_run: bool = False,
@@ -58,16 +62,21 @@ def undo(
 ) -> Report:
     """Take back the last run that has not been undone, or that of the named backup. Our own roles stay.
 
-    The replacements of a narrowed binding go, once the server uses that binding again. `allow_risky` is short for
-    `despite` with the codes risky and would-break.
+    With `binding`, a name or `NAMESPACE/NAME`, only that binding comes back, from the last run that removed it. The
+    replacements of a narrowed binding go, once the server uses that binding again, and its probation ends.
+    `allow_risky` is short for `despite` with the codes risky and would-break.
     """
     gate = Gate([*parse_list(despite), *((Codes.RISKY, Codes.WOULD_BREAK) if allow_risky else ())])
+    only = binding_ref(binding) if binding else None
     seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
     secrets, anchors = stored_backups(cluster), stored_anchors(cluster)
     if not secrets and not backup:
         return Report(findings=(Finding(Codes.NO_BACKUP, "error", "There is no backup, so there is nothing to undo."),))
-    secret = _named(secrets, backup) if backup else _last(secrets, anchors, seen.policy)
-    name, stored = Ref.of(secret).name, read_backup(secret)
+    if only:
+        secret = _holding([_named(secrets, backup)] if backup else secrets, only)
+    else:
+        secret = _named(secrets, backup) if backup else _last(secrets, anchors, seen.policy)
+    name, stored = Ref.of(secret).name, read_backup(secret).only(only) if only else read_backup(secret)
     plan, anchored = plan_undo(seen.policy, stored), vouches_for(anchors.get(name), secret)
     if not (backup or stored.changed_others):
         plan = Plan()
@@ -83,17 +92,23 @@ def undo(
         *(() if anchored or backup else _unverified_losses(seen, plan.writes)),
         *removal_refusals(seen.policy, plan.writes, seen.mode, who_am_i(cluster)),
     ]
-    withdrawal = plan_withdrawal(simulate(seen.policy, plan.writes), stored) if anchored else ()
+    restored = simulate(seen.policy, plan.writes)
+    withdrawal = plan_withdrawal(restored, stored) if anchored else ()
     left_out = [replace(each, advice=_step_past(name, secrets, anchors)) for each in plan.findings]
 
     def write() -> Report:
         writer, failures = Writer(cluster, progress=progress), list[Finding]()
         try:
-            converge(lambda: writer.apply(_still_to_do(cluster, stored, plan) if plan.writes else ()))
+            converge(lambda: _restore(writer, _still_to_do(cluster, stored, plan) if plan.writes else []))
             failures += _withdraw(writer, stored, withdrawal) if withdrawal else ()
+            probations.end(cluster, [ref for ref in stored.removed if ref in restored.objects and not failures])
             # This is the last write, so an undo that is cut off is taken up again, and steps back no further.
             if anchored and stored.changed_others and not (left_out or failures):
-                BackupStore(cluster, name, stored).finish(simulate(seen.policy, plan.writes))
+                store = BackupStore(cluster, name, stored)
+                if only:
+                    store.record_taken_back([only], restored)
+                else:
+                    store.finish(restored)
         except AdmissionError as error:
             failures.append(admission_finding(error))
         done = report_of(seen.policy, writer.done, [*left_out, *objections, *failures], dry_run=False)
@@ -109,6 +124,24 @@ def _named(secrets: list[Obj], name: str) -> Obj:
     if name not in by_name:
         raise InputError(f"There is no backup {quoted(name)}. There are: {first_few(reversed(by_name), 10) or 'none'}.")
     return by_name[name]
+
+
+def _holding(secrets: list[Obj], binding: Ref) -> Obj:
+    """The last one whose run removed the binding, or else the last that has given it back."""
+    removed: dict[Ref, Obj] = {}
+    held: dict[Ref, Obj] = {}
+    for secret in secrets:
+        with suppress(InputError):
+            stored = read_backup(secret)
+            held |= {entry.ref: secret for entry in stored.entries if entry.before and entry.kind in BINDING_KINDS}
+            removed |= dict.fromkeys(stored.removed if stored.changed_others else (), secret)
+    if found := removed.get(binding) or held.get(binding):
+        return found
+    where = f"{Ref.of(secrets[0]).name} does not hold" if len(secrets) == 1 else "No backup holds"
+    names = {short_name(ref): ref for ref in held}
+    meant = first_few(name for name, ref in names.items() if ref.name == binding.name)
+    hint = did_you_mean(meant or closest(short_name(binding), names))
+    raise InputError(sentences(f"{where} a {binding.kind} {quoted(short_name(binding))}.", hint))
 
 
 def _last(secrets: list[Obj], anchors: Mapping[str, Obj], policy: Policy) -> Obj:
@@ -165,16 +198,27 @@ def _still_to_do(cluster: Cluster, stored: Backup, shown: Plan) -> list[Write]:
     return [write for write in plan.writes if write.ref in agreed]
 
 
+def _restore(writer: Writer, writes: list[Write]) -> None:
+    """Bindings that only come back do not depend on one another."""
+    if all(write.before is None and write.ref.kind in BINDING_KINDS for write in writes):
+        writer.apply_all(writes)
+    else:
+        writer.apply(writes)
+
+
 def _withdraw(writer: Writer, stored: Backup, shown: Sequence[Write]) -> list[Finding]:
     policy = read_policy(writer.cluster)
     bindings = (policy.objects.get(entry.ref) for entry in stored.entries if entry.kind in BINDING_KINDS)
-    proofs = (witness(policy, obj) for obj in bindings if obj and replacements_in(policy, obj))
+    narrowed = [obj for obj in bindings if obj and replacements_in(policy, obj)]
+    # Bindings that cover each other would otherwise have no witness.
+    others = policy.without(map(Ref.of, narrowed))
+    proofs = (witness(others, obj) for obj in narrowed)
     if await_verdicts(writer.cluster, filter(None, proofs)):
         message = "The replacements stay, because the server does not use the restored binding yet."
         return [Finding(Codes.UNVERIFIED, "error", message, "Run this again.", "confirmed")]
     await_other_servers()
     agreed = {write.ref for write in shown}
-    writer.apply(write for write in plan_withdrawal(policy, stored) if write.ref in agreed)
+    writer.apply_all(write for write in plan_withdrawal(policy, stored) if write.ref in agreed)
     return []
 
 

@@ -6,7 +6,7 @@ import base64
 import gzip
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import msgspec
 
@@ -47,7 +47,7 @@ class Entry(msgspec.Struct, frozen=True):
     before: Obj | None
     """The object before the first attempt; None if it did not exist."""
     after: tuple[str, ...]
-    """The fingerprint of each state in which the reset may have left it."""
+    """The fingerprint of each state in which the reset may have left it. None once it has been taken back."""
 
     @property
     def ref(self) -> Ref:
@@ -76,9 +76,23 @@ class Backup(msgspec.Struct, frozen=True, kw_only=True):
 
     def closed(self, objects: Mapping[Ref, Obj]) -> Backup:
         """Finished, given the objects as the reset has left them."""
-        others = (entry for entry in self.entries if not entry.name.startswith(PREFIX))
+        others = (entry for entry in self.entries if entry.after and not entry.name.startswith(PREFIX))
         changed = any(fingerprint(objects.get(entry.ref)) != fingerprint(entry.before) for entry in others)
         return msgspec.structs.replace(self, finished=True, changed_others=changed)
+
+    def taken_back(self, refs: Container[Ref]) -> Backup:
+        """With these objects as they were before, so that what later becomes of them is not this run's doing."""
+        entries = (msgspec.structs.replace(each, after=()) if each.ref in refs else each for each in self.entries)
+        return msgspec.structs.replace(self, entries=tuple(entries))
+
+    def only(self, ref: Ref) -> Backup:
+        return msgspec.structs.replace(self, entries=tuple(each for each in self.entries if each.ref == ref))
+
+    @property
+    def removed(self) -> dict[Ref, Obj]:
+        """The bindings that the run set out to delete, as they were."""
+        gone = (each for each in self.entries if each.kind in BINDING_KINDS and ABSENT in each.after)
+        return {each.ref: each.before for each in gone if each.before}
 
     def data(self) -> dict[str, str]:
         """As the `data` of a Secret."""

@@ -22,7 +22,7 @@ def plan_undo(policy: Policy, backup: Backup) -> Plan:
     writes, findings = [], []
     for entry in backup.entries:
         present = policy.objects.get(entry.ref)
-        if entry.name.startswith(PREFIX) or fingerprint(present) == fingerprint(entry.before):
+        if entry.name.startswith(PREFIX) or not entry.after or fingerprint(present) == fingerprint(entry.before):
             continue
         if fingerprint(present) not in entry.after:
             message = f"{entry.ref} has been changed since the reset, so it is left as it is."

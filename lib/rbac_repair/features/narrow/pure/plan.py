@@ -8,19 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
 
-from rbac_repair.changes.backups.pure.replacements import replacement, replacements_in
-from rbac_repair.changes.grants.pure.record import is_approved_for_good
+from rbac_repair.changes.backups.pure.replacements import replacement, replacements_in, under_its_names
 from rbac_repair.components.pure.gaps import ComponentNeed, component_needs
 from rbac_repair.components.pure.node_role import node_need_replacing
 from rbac_repair.diagnosis.pure.losses import component_losses
+from rbac_repair.features.narrow.pure.ground import Ground, only_these
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import Text
 from rbac_repair.model.objects import (
-    BINDING_KINDS,
     GET_NAMESPACES,
     Obj,
     Ref,
-    is_ours,
     role_of,
     subjects_of,
 )
@@ -38,12 +36,12 @@ from rbac_repair.proposals.omissions import why_unfit
 from rbac_repair.proposals.proposer import propose
 from rbac_repair.proposals.reasons import new_namespace_findings
 from rbac_repair.proposals.settling import Trial, trials
-from rbac_repair.rbac.evaluation.default_roles import Defaults, restored
+from rbac_repair.rbac.evaluation.default_roles import restored
+from rbac_repair.rbac.evaluation.derived import Extended
 from rbac_repair.rbac.evaluation.effects import given_by, simulate
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.rbac.evaluation.unlogged_checks import harmless_checks
 from rbac_repair.rbac.evaluation.widening import Step, widening_findings
-from rbac_repair.rbac.risks.open_access import without_broad_groups
 from rbac_repair.rbac.risks.table import risk_of
 from rbac_repair.usage.pure.role_writes import RoleWrite
 
@@ -61,14 +59,17 @@ class Replacement:
     """What the binding allows today, and must still be allowed without it."""
     findings: tuple[Finding, ...]
     trials: tuple[Trial, ...]
+    after: Policy
+    """The replacements, and what they rely on."""
     by_node: Sequence[Request] = ()
     """A request of each kind that is left to the Node authorizer."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Narrowing:
-    policy: Policy
-    """With the binding, even if an earlier attempt has removed it."""
+    ground: Ground
+    rest: Policy
+    """What is left to rely on."""
     binding: Obj
     removed: bool = False
     used: Sequence[Request] = ()
@@ -82,7 +83,6 @@ class Narrowing:
     kubelets_are_called: bool = False
     """Whether the log shows kubelets asking about their own clients."""
     logs_events: bool = True
-    defaults: Defaults
     namespaces: Collection[str]
     """Those in which a Role can be created."""
     allow_risky: bool = False
@@ -91,7 +91,7 @@ class Narrowing:
 
     def plan(self) -> Replacement:
         repair = self._repair()
-        rest = simulate(self._lasting, repair)
+        rest = simulate(self.rest, repair) if repair else self.rest
         components = [need.request for need in self._losses(rest)]
         handed_out, unknown = self._behind_writes(rest)
         lost = [each for each in self.used if not rest.allows(each)]
@@ -107,11 +107,11 @@ class Narrowing:
         for subject, permissions in (*proposal.rules.items(), *beside.rules.items()):
             if not subject.is_node:
                 kept[subject].update(filter(background.admits, permissions))
-        harmless = {} if self.exact else self._harmless(rest.with_objects(self._objects(kept, proposal.fits)))
+        harmless = {} if self.exact else self._harmless(Extended(rest, self._objects(kept, proposal.fits)))
         for subject, unseen in harmless.items():
             kept[subject].update(unseen)
         objects = self._objects(kept, proposal.fits)
-        own, after = self._writes(objects), rest.with_objects(objects)
+        own, after = self._writes(objects), Extended(rest, objects)
 
         notes = [each for each in (*proposal.findings, *beside.findings) if each.code != Codes.MISSING_NAMESPACE]
         omitted = [
@@ -138,6 +138,7 @@ class Narrowing:
             tuple(filter(after.allows, dict.fromkeys(needed))),
             findings,
             tuple(trials(lasting, self.first_seen, self.span, background, exact=self.exact)),
+            after,
         )
 
     def _background(self, rest: Policy, requests: Iterable[Request]) -> Background:
@@ -149,6 +150,7 @@ class Narrowing:
             requests=self.first_seen,
             whole=True,
             policy=rest,
+            shelf=self.ground.lasting,
             ceiling=given_by(self.policy, self.binding),
             new_namespaces=self.new_namespaces,
             holders=holders,
@@ -156,21 +158,17 @@ class Narrowing:
             teams=Subject("Group", AUTHENTICATED) in subjects_of(self.binding),
         )
 
+    @property
+    def policy(self) -> Policy:
+        return self.ground.policy
+
     @cached_property
     def _only(self) -> Policy:
-        return binding_alone(self.policy, self.binding)
+        return only_these(self.policy, [self.binding])
 
     @cached_property
     def _earlier(self) -> list[Obj]:
         return replacements_in(self.policy, self.binding)
-
-    @cached_property
-    def _lasting(self) -> Policy:
-        """What is left to rely on. A grant may end, and an earlier attempt's roles are planned afresh."""
-        grants = {ref: obj for ref, obj in self.policy.objects.items() if is_ours(obj, "grant")}
-        timed = (ref for ref, obj in grants.items() if ref.kind in BINDING_KINDS and not is_approved_for_good(obj))
-        lasting = self.policy.without([Ref.of(self.binding), *map(Ref.of, self._earlier), *timed])
-        return without_broad_groups(lasting, self.defaults.ceiling)
 
     def _harmless(self, after: Policy) -> dict[Subject, list[Permission]]:
         """What each holder keeps although the log cannot show that it is used."""
@@ -193,18 +191,21 @@ class Narrowing:
         return {subject: permissions for subject, permissions in found.items() if permissions}
 
     def _losses(self, after: Policy) -> list[ComponentNeed]:
-        return component_losses(self._only, after, self.needs)
+        needs = [need for need in self.needs if self._only.allows(need.request)]
+        return component_losses(self._only, after, needs) if needs else []
 
     def _repair(self) -> tuple[Write, ...]:
         """Components get the roles that `repair` would give them, and that it keeps up to date."""
         if Ref.of(self.binding).namespace:
             return ()
-        gaps = self._losses(self._lasting)
+        gaps = self._losses(self.rest)
         lost = (each for each in self.used if Permission.of(each)[:3] == GET_NAMESPACES[:3])
-        if any(Subject.of_user(each.user).is_node and not self._lasting.allows(each) for each in lost):
-            gaps += component_needs([node_need_replacing(str(Ref.of(self.binding)))], self.defaults)
+        if any(Subject.of_user(each.user).is_node and not self.rest.allows(each) for each in lost):
+            gaps += component_needs([node_need_replacing(str(Ref.of(self.binding)))], self.ground.defaults)
+        if not gaps:
+            return ()
         # What it will not grant by itself becomes part of the proposal, and is judged there.
-        return plan_repair(self._lasting, gaps, self.defaults).writes
+        return plan_repair(self.ground.lasting.without([Ref.of(self.binding)]), gaps, self.ground.defaults).writes
 
     def _behind_writes(self, rest: Policy) -> tuple[list[Request], list[Finding]]:
         """The permissions that writers of roles must keep, and the writes for which those cannot be known."""
@@ -216,7 +217,7 @@ class Narrowing:
                 continue
             held = write.handed_out(self.policy)
             if held is not None and all(map(self.policy.allows, held)):
-                needed += (each for each in held if not rest.allows(each))
+                needed += (each for each in held if self._only.allows(each) and not rest.allows(each))
             elif held is not None:
                 needed += filter(self._only.allows, exemptions)
             else:
@@ -270,7 +271,8 @@ class Narrowing:
             write = Write(present, restored(present, obj) if self.removed else obj)
             if not same_content(*write):
                 writes.append(write)
-        others = (obj for ref, obj in self._lasting.objects.items() if ref in wanted or role_of(obj) in wanted)
+        alike = under_its_names(self.ground.lasting, self.binding)
+        others = (obj for obj in alike if Ref.of(obj) in wanted or role_of(obj) in wanted)
         messages = (f"{Ref.of(obj)} is not ours, and uses the name of a replacement." for obj in others)
         findings = (Finding(Codes.CONFLICT, "error", message, "Delete or rename it.") for message in messages)
         return Plan(tuple(writes), tuple(findings))
@@ -304,10 +306,6 @@ class Narrowing:
 
 def omission_stop(omitted: Finding) -> Finding:
     return replace(omitted.as_stop(), details={"subject": _subject_of(omitted.request), **omitted.details})
-
-
-def binding_alone(policy: Policy, binding: Obj) -> Policy:
-    return Policy.from_objects(filter(None, (binding, policy.objects.get(role_of(binding)))))
 
 
 def _is_everyone_of_a_kind(subject: Subject) -> bool:

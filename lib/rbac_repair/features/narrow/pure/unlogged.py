@@ -9,6 +9,7 @@ from rbac_repair.model.codes import Codes
 from rbac_repair.model.objects import Obj, Ref, subjects_of
 from rbac_repair.model.permission import uncovered
 from rbac_repair.model.report import Finding, stop
+from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNTS, AUTHENTICATED, NODES, UNAUTHENTICATED, Subject
 from rbac_repair.model.words import first_few
 from rbac_repair.rbac.evaluation.effects import given_by
@@ -36,18 +37,20 @@ def unlogged_losses(before: Policy, after: Policy, binding: Obj, known: Collecti
             yield stop(Codes.OMITTED, message, fix, request=lost[0].request(subject), details=details)
 
 
-def unknown_members(before: Policy, only: Policy, binding: Obj, events: Collection[AuditEvent]) -> Iterator[Finding]:
-    """Some exports hold no groups, so what a group's members did looks like nobody's use of the binding in `only`."""
+def unexplained_requests(policy: Policy, events: Collection[AuditEvent]) -> list[Request]:
+    """Some exports hold no groups, so what a group's members did looks like nobody's use of any binding."""
+    if not all(map(_is_implied, {name for event in events for name in event.request.groups})):
+        return []
+    allowed = (event.request for event in events if event.outcome == "allowed" and event.request.resource)
+    return [each for each in allowed if not each.user.startswith("system:") and not policy.allows(each)]
+
+
+def unknown_members(only: Policy, binding: Obj, unexplained: Collection[Request]) -> Iterator[Finding]:
+    """Those who may have used the one binding in `only` as members of its groups."""
     groups = tuple(each.name for each in subjects_of(binding) if each.kind == "Group" and not _is_implied(each.name))
-    if not groups or not all(map(_is_implied, {name for event in events for name in event.request.groups})):
-        return
-    unexplained = (event.request for event in events if event.outcome == "allowed" and event.request.resource)
-    users = {
-        request.user
-        for request in unexplained
-        if not request.user.startswith("system:")
-        if not before.allows(request) and only.allows(replace(request, groups=groups))
-    }
+    place = Ref.of(binding).namespace
+    within = (each for each in unexplained if place in ("", each.namespace)) if groups else ()
+    users = {request.user for request in within if only.allows(replace(request, groups=groups))}
     if users:
         message = (
             f"The log holds no groups, so it does not show whether {first_few(sorted(users))} used {Ref.of(binding)}"
