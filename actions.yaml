@@ -23,7 +23,7 @@ check:
       description: File what the forecast finds as requests to approve. Run it on the leader.
     min-span:
       type: [string, number]
-      description: The least time that the audit log must cover, as in 24h. 0 waives its length, but not its age.
+      description: The least time that the record of use must cover, as in 24h. 0 waives its length, but not its age.
     despite: &despite
       type: string
       description: Go on past the stops with these codes, separated by commas, in this run.
@@ -88,6 +88,9 @@ undo:
     backup:
       type: string
       description: The backup to restore from, in place of the last.
+    binding:
+      type: string
+      description: Take back only this binding of a narrow.
     allow-risky:
       type: [boolean, string]
       default: false
@@ -193,8 +196,7 @@ who-can:
   additionalProperties: false
 audit:
   description: |
-    Propose minimal roles for the denials in the audit log of this unit's own API server.
-    Each control plane has its own log, so run it on each of their units. Writes nothing.
+    Propose minimal roles for the denials in the record of use. Writes nothing.
 
     juju run rbac-repair/leader audit
   params:
@@ -213,14 +215,15 @@ audit:
   additionalProperties: false
 review:
   description: |
-    Show who can become cluster admin, by which path, and through which bindings. Writes nothing.
+    Show who can become cluster admin, by which path, and through which bindings.
+    With a record of use, also what nobody used. Writes nothing.
 
     juju run rbac-repair/leader review
   params:
     audit-log:
       type: [boolean, string]
       default: false
-      description: Also find what nobody used, in the audit log of this unit's own API server. Add --wait=5m.
+      description: Also read this unit's audit policy, and its log if there is no record of use. Add --wait=5m.
     despite: *despite
     verbose: *verbose
   additionalProperties: false
@@ -342,21 +345,29 @@ revoke:
   additionalProperties: false
 narrow:
   description: |
-    Replace a wide binding with roles for what this unit's audit log shows was done through it. Run it on the leader.
-    With several control planes it refuses, and gives the command line that takes all their logs.
+    Replace wide bindings with roles for what the record of use shows was done through them. Run it on the leader.
 
     juju run rbac-repair/leader narrow binding=permissive-binding dry-run=true --wait=10m
   params:
     binding:
       type: string
-      description: The name of the ClusterRoleBinding, or of the RoleBinding.
+      description: The names of ClusterRoleBindings, or of RoleBindings, separated by commas.
+    all:
+      type: [boolean, string]
+      default: false
+      description: In place of binding, every binding that gives risky or unused access.
     namespace:
       type: string
-      description: The namespace, if it is a RoleBinding.
+      description: The namespace, for RoleBindings.
+    probation:
+      type: [string, number]
+      description: |
+        For how long a refused request that a removed binding would have allowed is given back; 14d by default.
+        Units do that only once the option authorization-mode is set.
     min-span:
       type: [string, number]
       default: 24h
-      description: The least time that the log must cover.
+      description: The least time that the record must cover.
     allow-risky: *allow-risky
     drop-omitted:
       type: [boolean, string]
@@ -367,7 +378,6 @@ narrow:
     despite: *despite
     dry-run: *dry-run
     verbose: *verbose
-  required: [binding]
   additionalProperties: false
 diff:
   description: |
@@ -388,7 +398,7 @@ diff:
     audit-log:
       type: [boolean, string]
       default: false
-      description: Check the losses against the audit log of this unit's API server.
+      description: If there is no record of use, check the losses against this unit's audit log. Add --wait=5m.
     despite: *despite
     verbose: *verbose
   additionalProperties: false

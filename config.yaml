@@ -6,7 +6,8 @@ options:
       The mode to prepare roles for, such as RBAC,Node. It does not switch the
       API server: the control-plane charm's option of the same name does that.
 
-      Empty or AlwaysAllow: hooks only report.
+      Empty or AlwaysAllow: hooks only report, and the watch service changes no
+      permission, so it gives nothing back under probation.
       auto: hooks repair once the API server has loaded RBAC.
       A mode with RBAC and Node: hooks repair now, even before the switch.
   cni:
@@ -49,9 +50,9 @@ options:
     type: boolean
     default: false
     description: |
-      Have each unit on a control-plane machine file a permission request for
-      what its API server's audit log shows as refused. Nothing is granted
-      until the approve action is run.
+      File a permission request for what the API servers refuse, and before the
+      switch for what they would. Nothing is granted until the approve action
+      is run.
   kubeconfig:
     type: secret
     description: |

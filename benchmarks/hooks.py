@@ -1,4 +1,4 @@
-"""What a hook costs once its unit has read the logs."""
+"""What a hook costs once its unit's service has read the logs."""
 
 import tempfile
 import time
@@ -20,8 +20,8 @@ def hook(scale):
         empty, without_log = (min(_timed(unit, name) for _ in range(4)) for name in ("start", "update-status"))
         for gigabytes in (1, 10) if scale else (1,):
             audit_logs.write_varied_log(log, 1000 * gigabytes, healthy=True)
-            while "still reading" in unit.hook("update-status").message:
-                pass
+            # The lab's stand-in for systemd returns from a start once the service has read the log.
+            unit.hook("upgrade-charm")
             assert unit.status.message.startswith("Roles staged."), unit.status
             seconds = min(_timed(unit, "update-status") for _ in range(4))
             detail = f"{seconds:.2f} s; {empty:.2f} s; {without_log:.2f} s with an empty log"
@@ -29,6 +29,7 @@ def hook(scale):
 
 
 def _timed(unit, name):
+    unit.systemd.catch_up()
     start = time.perf_counter()
     unit.hook(name)
     return time.perf_counter() - start

@@ -11,6 +11,7 @@ import ops
 import yaml
 
 import rbac_repair
+from machine import machine_root, replace_file
 from rbac_repair import Report
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,7 @@ _FOLDERS = (
 class Alerts(ops.Object):
     def __init__(self, charm: ops.CharmBase) -> None:
         super().__init__(charm, _ENDPOINT)
-        root = Path(os.environ.get("RBAC_REPAIR_MACHINE_ROOT", "/"))
-        self._files = [root / folder / f"{self.model.app.name}.prom" for folder in _FOLDERS]
+        self._files = [machine_root() / folder / f"{self.model.app.name}.prom" for folder in _FOLDERS]
         for event in (charm.on[_ENDPOINT].relation_joined, charm.on.upgrade_charm):
             self.framework.observe(event, self._offer_rules)
         self.framework.observe(charm.on.remove, self._remove_metrics)
@@ -40,7 +40,7 @@ class Alerts(ops.Object):
         for file in [each for each in self._files if os.path.isdir(each.parent)] or self._files[:1]:  # noqa: PTH112
             try:
                 if report or not file.exists():
-                    _replace(file, text)
+                    replace_file(file, text, 0o644)
             except OSError as error:
                 logger.warning("Cannot write %s: %s", file, error.strerror)
                 remarks = ["Cannot write metrics."]
@@ -71,15 +71,3 @@ class Alerts(ops.Object):
             for rule in group["rules"]:
                 rule["labels"] |= {"juju_model": model.name, "juju_model_uuid": model.uuid}
         return rules
-
-
-def _replace(file: Path, text: str) -> None:
-    """The collector reads only *.prom, so it never sees half a file. It may run as another user."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".draft")
-    # That user may own the folder, and must not lead root's write elsewhere by a link.
-    draft.unlink(missing_ok=True)
-    with draft.open("x") as stream:
-        os.fchmod(stream.fileno(), 0o644)
-        stream.write(text)
-    draft.replace(file)

@@ -22,6 +22,7 @@ from peers import ENDPOINT, Peers
 from rbac_repair import Cluster, Codes, Finding, InputError, Report
 from rbac_repair.relation import PermissionsProvider
 from results import results_of
+from service import Service
 from upkeep import Upkeep, end_cluster_wide_grants, end_relations_grants, log_changes
 
 logger = logging.getLogger(__name__)
@@ -40,9 +41,11 @@ class RbacRepairCharm(ops.CharmBase):
         self._connection = Connection(self._config, self.app.name)
         self._commands = JujuCommands(self.app.name, self.meta)
         self._peers = Peers(self)
+        self._service = Service(self, self._config, self._connection)
         self._permissions = PermissionsProvider(self)
         self._alerts = Alerts(self)
         self._headline: status.Headline | None = None
+        framework.observe(self.on.upgrade_charm, self._on_upgrade)
         for event in (
             self.on.config_changed,
             self.on.leader_elected,
@@ -61,6 +64,10 @@ class RbacRepairCharm(ops.CharmBase):
         for name in ACTIONS:
             framework.observe(self.on[name].action, self._on_action)
 
+    def _on_upgrade(self, _: ops.UpgradeCharmEvent) -> None:
+        self._service.outdate()
+        self._peers.give_up_memory(self._service.hand_over)
+
     def _on_reconcile(self, event: ops.EventBase) -> None:
         changed = self._reconcile(wait_for_pods=isinstance(event, ops.ConfigChangedEvent))
         if changed or (self._headline and self._headline.as_status() != self.unit.status):
@@ -77,6 +84,7 @@ class RbacRepairCharm(ops.CharmBase):
 
     def _on_remove(self, _: ops.RemoveEvent) -> None:
         """The roles stay, since the cluster needs them."""
+        self._service.remove()
         try:
             if not principal.keeps_a_unit():
                 with self._connection.open(HOOK_SECONDS) as cluster:
@@ -97,7 +105,7 @@ class RbacRepairCharm(ops.CharmBase):
         try:
             if action.writes and not self.unit.is_leader():
                 raise InputError(f"Only the leader writes. Run the same action on {self.app.name}/leader.")
-            report = self._run(action, Call(self.app.name, self._config, self._connection, self._peers.logs, event.log))
+            report = self._run(action, Call(self.app.name, self._config, self._connection, self._service, event.log))
         except rbac_repair.Error as error:
             event.fail(error.spelled(commands))
             return
@@ -124,12 +132,14 @@ class RbacRepairCharm(ops.CharmBase):
     def _reconcile(self, *, wait_for_pods: bool = False) -> bool:
         """What every hook does. Returns whether the other units should look at the cluster too."""
         upkeep, leads = Upkeep(self._connection, HOOK_SECONDS), self.unit.is_leader()
+        self._service.tend()
         revoked = leads and upkeep.end_expired_grants() | upkeep.serve_relations(self._permissions)
         repairs = leads and self._config.hooks_repair
         report = self._observe(partial(self._repair, wait_for_pods) if repairs else self._check, upkeep)
         if report is None:
             return revoked
-        self._tend_requests(report, upkeep)
+        if leads:
+            self._tend_requests(report, upkeep)
         has_new_answer = self._publish(report, upkeep)
         return revoked or bool(report.changes) or has_new_answer
 
@@ -156,7 +166,7 @@ class RbacRepairCharm(ops.CharmBase):
 
     def _check(self, cluster: Cluster) -> Report:
         settings = self._connection.settings
-        return rbac_repair.check(cluster, mode=self._config.hook_mode, shared_logs=self._peers.logs, **settings)
+        return rbac_repair.check(cluster, mode=self._config.hook_mode, watchers=self._service.tend(), **settings)
 
     def _repair(self, wait_if_unchanged: bool, cluster: Cluster) -> Report:
         """A pod that is stuck for another reason must not hold the machine's lock every five minutes."""
@@ -165,27 +175,26 @@ class RbacRepairCharm(ops.CharmBase):
             mode=self._config.hook_mode,
             wait=POD_WAIT_SECONDS,
             wait_if_unchanged=wait_if_unchanged,
-            then_check=self._peers.logs,
+            then_check=True,
+            watchers=self._service.tend(),
             **self._connection.settings,
         )
         log_changes(report)
         return report
 
     def _tend_requests(self, report: Report, upkeep: Upkeep) -> None:
-        if self.unit.is_leader():
-            upkeep.clear_settled_requests()
-        if self._config.collect_requests:
-            upkeep.collect_requests(self.charm_dir, self.unit.name)
-            if self.unit.is_leader() and "AlwaysAllow" in report.mode.observed:
-                upkeep.file_forecast(report)
+        """The service files what is refused. Only a check knows what will be."""
+        upkeep.clear_settled_requests()
+        if self._config.collect_requests and "AlwaysAllow" in report.mode.observed:
+            upkeep.file_forecast(report)
 
     def _publish(self, report: Report, upkeep: Upkeep) -> bool:
-        """Set the status, the gauges and the peers' summary. Returns whether the leader has a new verdict."""
-        self._peers.share_log()
+        """Set the status and the gauges. Returns whether the leader has a new verdict."""
         pending = upkeep.count(report)
         upkeep.remarks += self._alerts.write_metrics(report, pending)
         command = principal.switch_command(self, report.mode.wanted)
-        self._headline = status.of_report(report, self._commands, command).with_remarks(upkeep.remarks)
+        headline = status.of_report(report, self._commands, command)
+        self._headline = status.with_service(headline, report, self._service).with_remarks(upkeep.remarks)
         return self._peers.take_switch(report.coverage.switch if report.coverage else "") and self.unit.is_leader()
 
 

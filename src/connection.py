@@ -23,7 +23,9 @@ class Connection:
         self._config, self._app = config, app
 
     def open(self, seconds: float) -> Cluster:
-        return rbac_repair.connect(**self._kubeconfig, timeout=seconds, proxies=model_proxies())
+        given = self.kubeconfig
+        source: dict[str, Any] = {"kubeconfig_text" if isinstance(given, str) else "kubeconfig": given}
+        return rbac_repair.connect(**source, timeout=seconds, proxies=model_proxies())
 
     @cached_property
     def flags_file(self) -> Path | None:
@@ -35,22 +37,17 @@ class Connection:
             logger.warning("The API server's flags are not used: %s", error)
             return None
 
-    def own_flags_file(self) -> Path:
-        """For an action that reads this machine's audit log."""
-        if self.flags_file is None:
-            raise InputError("No API server of this cluster runs on this unit's machine. Run it on a control plane's.")
-        return self.flags_file
-
     @property
     def settings(self) -> dict[str, Any]:
         return {**self._config.settings, "flags_file": self.flags_file}
 
     @cached_property
-    def _kubeconfig(self) -> dict[str, Any]:
+    def kubeconfig(self) -> str | Path:
+        """The secret's text, or else this machine's file."""
         if secret := self._config.kubeconfig:
-            return {"kubeconfig_text": self._text_in(secret)}
+            return self._text_in(secret)
         if path := rbac_repair.local_admin_kubeconfig():
-            return {"kubeconfig": path}
+            return path
         raise InputError("No admin kubeconfig on this machine. Set the kubeconfig option to a Juju secret.")
 
     def _text_in(self, secret: ops.Secret) -> str:

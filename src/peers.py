@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import secrets
-from functools import cached_property
+from collections.abc import Callable
 
 import ops
 
-from rbac_repair import SharedLogs
-
 ENDPOINT = "peers"
-_WAKE, _LOG, _DIGEST = "wake", "log", "log-digest"
+_WAKE = "wake"
+_OLD_KEYS = ("log", "log-digest")
 
 
 class Peers(ops.Object):
@@ -26,9 +25,10 @@ class Peers(ops.Object):
             relation.data[self.model.unit][_WAKE] = secrets.token_hex(8)
 
     def take_news(self) -> bool:
-        """Whether another unit has called `wake` since this was last asked; for the leader, or has more in its log."""
-        keys = (_WAKE, _DIGEST) if self.model.unit.is_leader() else (_WAKE,)
-        news = repr([sorted(self._others(key).items()) for key in keys])
+        """Whether another unit has called `wake` since this was last asked."""
+        relation = self.model.get_relation(ENDPOINT)
+        calls = [(unit.name, relation.data[unit].get(_WAKE, "")) for unit in relation.units] if relation else []
+        news = repr(sorted(calls))
         answered, self._stored.answered = self._stored.answered, news
         return bool(news != answered)
 
@@ -37,16 +37,9 @@ class Peers(ops.Object):
         before, self._stored.switch = self._stored.switch, switch
         return bool(switch != before)
 
-    @cached_property
-    def logs(self) -> SharedLogs:
-        return SharedLogs(self.model.unit.name, str(self._stored.memory), self._others(_LOG))
-
-    def share_log(self) -> None:
-        """After a check that was given `logs`."""
-        self._stored.memory = self.logs.memory
+    def give_up_memory(self, keep: Callable[[str], bool]) -> None:
+        """Earlier revisions remembered the audit log here, and shared a summary. `keep` says whether it took that."""
+        if self._stored.memory and keep(str(self._stored.memory)):
+            self._stored.memory = ""
         if relation := self.model.get_relation(ENDPOINT):
-            relation.data[self.model.unit].update({_LOG: self.logs.summary, _DIGEST: self.logs.digest})
-
-    def _others(self, key: str) -> dict[str, str]:
-        relation = self.model.get_relation(ENDPOINT)
-        return {unit.name: relation.data[unit].get(key, "") for unit in relation.units} if relation else {}
+            relation.data[self.model.unit].update(dict.fromkeys(_OLD_KEYS, ""))

@@ -9,6 +9,7 @@ import ops
 from commands import JujuCommands
 from config import RBAC_MODE
 from rbac_repair import Error, Report, StatusLine, group_by_cause, status_line
+from service import Service
 
 _MOST_CAUSES = 5
 _LEVELS: dict[str, type[ops.ActiveStatus | ops.WaitingStatus | ops.BlockedStatus]] = {
@@ -35,6 +36,19 @@ def of_report(report: Report, commands: JujuCommands, switch: str) -> Headline:
     stage = f"Run: {commands.config(**{'authorization-mode': RBAC_MODE})}"
     repairer = "The leader repairs it at its next hook."
     return Headline(**vars(status_line(report, spell=commands, switch=switch, stage=stage, repairer=repairer)))
+
+
+def with_service(headline: Headline, report: Report, service: Service) -> Headline:
+    """A service that keeps no record comes after the cluster's own faults, and before any all-clear."""
+    if not (report.coverage and service.watcher in report.coverage.unreported):
+        return headline
+    fault = service.tend().get(service.watcher)
+    cause = f"The watch service {fault or 'is not saving the record of use'}."
+    if headline.level != "active" and report.coverage.switch not in ("go", "unknown"):
+        return headline.with_remarks([cause])
+    if any(each.severity == "error" and not each.stop for each in report.findings):
+        return headline.with_remarks([cause])
+    return Headline("blocked" if fault else "waiting", cause, f"On its machine, run: journalctl -u {service.name}")
 
 
 def verdict(report: Report, headline: Headline | None, switch: str) -> str:

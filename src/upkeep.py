@@ -5,11 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
-from pathlib import Path
-
-from charmhelpers.core import unitdata
 
 import rbac_repair
 from connection import Connection
@@ -19,9 +15,6 @@ from status import counted
 
 logger = logging.getLogger(__name__)
 
-# unitdata's default file is the one that ops holds open.
-_STATE_FILE = ".rbac-repair-state.db"
-_PLACE = "audit-log-place"
 _MOST_LOGGED = 20
 _UNCOUNTED = "Cannot count requests."
 
@@ -49,20 +42,6 @@ class Upkeep:
 
     def clear_settled_requests(self) -> None:
         self._step("Cannot clear settled requests.", rbac_repair.clear_settled_requests)
-
-    def collect_requests(self, folder: Path, unit: str) -> None:
-        flags_file = self._connection.flags_file
-        if flags_file is None:
-            return  # No API server runs here, as on a worker.
-
-        def collect(cluster: Cluster) -> Report:
-            with closing(unitdata.Storage(str(folder / _STATE_FILE))) as state:
-                report, reached = rbac_repair.collect_requests(cluster, flags_file, state.get(_PLACE, ""), unit)
-                state.set(_PLACE, reached)
-                state.flush()
-            return report
-
-        self._step("Cannot collect requests.", collect, share=0.75)
 
     def file_forecast(self, forecast: Report) -> None:
         self._step("Cannot collect requests.", lambda cluster: rbac_repair.file_requests(cluster, forecast))

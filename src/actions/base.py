@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 from config import Config
 from connection import Connection
-from rbac_repair import Cluster, Report, SharedLogs
+from rbac_repair import Cluster, Report
 from results import text_within
+from service import Service
 
 _PLAN_BYTES = 20_000
 _BOOLEANS = {"true": True, "false": False}
@@ -22,7 +23,7 @@ class Call:
     app: str
     config: Config
     connection: Connection
-    logs: SharedLogs
+    service: Service
     log: Callable[[str], None]
 
     @property
@@ -85,3 +86,8 @@ class Writing(Action):
     @property
     def writes(self) -> bool:
         return not self.dry_run
+
+
+def names_in(text: str) -> list[str]:
+    """Split at commas only, since the name of a user or a group may hold spaces."""
+    return [name.strip() for name in text.split(",") if name.strip()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import rbac_repair
-from actions.base import Action, Call
+from actions.base import Action, Call, names_in
 from rbac_repair import Cluster, InputError, Report
 
 
@@ -50,7 +50,7 @@ class CanI(Action):
             raise InputError("The subject is empty. Give a user name or group:NAME.")
         if self.list == bool(self.verb):
             raise InputError("Give either verb and resource, or list=true.")
-        return rbac_repair.can_i(cluster, groups=_names(self.groups), **self.keywords("groups", "list"))
+        return rbac_repair.can_i(cluster, groups=names_in(self.groups), **self.keywords("groups", "list"))
 
 
 @dataclass(kw_only=True)
@@ -76,8 +76,8 @@ class Audit(Action):
     def run(self, cluster: Cluster, call: Call) -> Report:
         return rbac_repair.audit(
             cluster=cluster,
-            flags_file=call.connection.own_flags_file(),
-            users=_names(self.user),
+            flags_file=call.connection.flags_file,
+            users=names_in(self.user),
             all_requests=self.all,
             **self.keywords("user", "all"),
         )
@@ -99,7 +99,7 @@ class Diff(Action):
         return rbac_repair.diff(
             cluster,
             since=None if self.since is None else rbac_repair.load_snapshot(text=self.since),
-            flags_file=call.connection.own_flags_file() if self.audit_log else None,
+            flags_file=call.connection.flags_file if self.audit_log else None,
             **self.keywords("since", "audit_log"),
             **call.config.settings,
         )
@@ -115,10 +115,5 @@ class Review(Action):
         return 240 if self.audit_log else super().seconds
 
     def run(self, cluster: Cluster, call: Call) -> Report:
-        flags_file = call.connection.own_flags_file() if self.audit_log else None
+        flags_file = call.connection.flags_file if self.audit_log else None
         return rbac_repair.review(cluster, flags_file=flags_file, **self.keywords("audit_log"))
-
-
-def _names(text: str) -> list[str]:
-    """Split at commas only, since the name of a user or a group may hold spaces."""
-    return [name.strip() for name in text.split(",") if name.strip()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import rbac_repair
-from actions.base import Action, Call, Writing
+from actions.base import Action, Call, Writing, names_in
 from rbac_repair import Cluster, InputError, Report
 
 
@@ -29,7 +29,7 @@ class Check(Action):
 
     def run(self, cluster: Cluster, call: Call) -> Report:
         report = rbac_repair.check(
-            cluster, shared_logs=call.logs, **self.keywords("file_requests"), **call.settings_and_mode
+            cluster, watchers=call.service.tend(), **self.keywords("file_requests"), **call.settings_and_mode
         )
         if not self.file_requests:
             return report
@@ -77,7 +77,9 @@ class ResetRoles(Writing):
 
 @dataclass(kw_only=True)
 class Narrow(Writing):
-    binding: str
+    binding: str = ""
+    all: bool = False
+    probation: str | float | None = None
     namespace: str | None = None
     min_span: str | float | None = None
     allow_risky: bool = False
@@ -92,13 +94,21 @@ class Narrow(Writing):
         return 480
 
     def run(self, cluster: Cluster, call: Call) -> Report:
-        settings = call.connection.settings
-        return rbac_repair.narrow(cluster, confirm=call.log_plan, progress=call.log, **self.keywords(), **settings)
+        return rbac_repair.narrow(
+            cluster,
+            names_in(self.binding),
+            all_bindings=self.all,
+            confirm=call.log_plan,
+            progress=call.log,
+            **self.keywords("binding", "all"),
+            **call.connection.settings,
+        )
 
 
 @dataclass(kw_only=True)
 class Undo(Writing):
     backup: str | None = None
+    binding: str | None = None
     despite: str | None = None
     allow_risky: bool = False
 

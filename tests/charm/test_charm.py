@@ -20,6 +20,7 @@ from scenes import (
     reads_secrets,
     user,
 )
+from unit_scenes import writes_beside_the_record
 
 RBAC_NODE = {"authorization-mode": "RBAC,Node"}
 STAGED = "Roles staged. Run: juju config kubernetes-control-plane authorization-mode=RBAC,Node"
@@ -28,21 +29,20 @@ STAGED = "Roles staged. Run: juju config kubernetes-control-plane authorization-
 def test_it_reports_then_stages_then_is_ready_after_the_switch(new_plane):
     plane = new_plane(mode="AlwaysAllow")
     install_kube_system(plane)
+    backfill(plane)
     unit = lab.Unit(plane, control_plane=True)
     mark = plane.mark()
-    for mode in ("", "alwaysallow", "auto"):
+    for mode in ("", "alwaysallow"):
         status = unit.configure(authorization_mode=mode)
         assert status.name == "active"
         assert "RBAC would break 4 identities" in status.message
-    assert plane.writes_since(mark) == []
+    assert writes_beside_the_record(plane, mark) == []
 
-    assert "of the 24 h required" in unit.configure(authorization_mode=" rbac , NODE ").message
-    backfill(plane)
-    assert lab.Unit(plane, config=RBAC_NODE, control_plane=True).hook("update-status") == ("blocked", STAGED)
+    assert unit.configure(authorization_mode=" rbac , NODE ") == ("blocked", STAGED)
     plane.restart("Node,RBAC")
     mark = plane.mark()
     assert unit.hook("update-status") == ("active", "Ready")
-    assert plane.writes_since(mark) == []
+    assert writes_beside_the_record(plane, mark) == []
     assert plane.allowed("system:kube-apiserver", "create", "nodes/proxy")
     mode = json.loads(unit.action("check").results["report"])["mode"]
     assert (mode["observed"], mode["source"]) == ("Node,RBAC", "flags")
@@ -54,7 +54,7 @@ def test_the_switch_is_advised_only_once_every_units_log_shows_nothing_that_woul
     backfill(plane)
     leader = lab.Unit(plane, True, RBAC_NODE, control_plane=True)
     follower = lab.Unit(plane, False, control_plane=True, beside=leader)
-    assert "Cannot tell whether to switch: rbac-repair/1 has not reported." in leader.hook("update-status").message
+    leader.configure()
     leader.application.settle()
     assert leader.status == follower.status == leader.app_status == ("blocked", STAGED)
 
@@ -68,7 +68,8 @@ def test_the_switch_is_advised_only_once_every_units_log_shows_nothing_that_woul
     results = follower.action("check").results
     assert "jo will not be able to list configmaps in default" in results["output"]
     assert "juju config" not in str(results)
-    assert [log["source"] for log in json.loads(results["coverage"])["logs"]] == [leader.name, follower.name]
+    sources = [log["source"] for log in json.loads(results["coverage"])["logs"]]
+    assert sorted(sources) == [f"the record of {unit.name} ({plane.audit_log})" for unit in (leader, follower)]
     assert {obj["kind"] for obj in yaml.safe_load_all(results["objects"])} == {"Role", "RoleBinding"}
 
     plane.apply(dead_webhook("clusterroles"))

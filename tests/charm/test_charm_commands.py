@@ -49,6 +49,8 @@ def calls_in(path):
 
 
 def is_flag(command, option):
+    if option == "help":
+        return True
     commands = [cli.get_command(None, name) for name in ([command] if command else cli.list_commands(None))]
     params = [param for each in commands for param in each.params if f"--{option}" in param.opts]
     assert params, f"{command} has no --{option}"
@@ -103,7 +105,10 @@ def test_no_message_spells_a_command_of_ours_by_hand():
             is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
             texts = [str(node.value) for node in ast.walk(statement) if isinstance(node, ast.Constant)]
             # Other programs have options of the same names. One file builds kubectl's commands word by word.
-            foreign = re.search("kubectl|helm", ast.unparse(statement)) or path.parts[-2:] == ("recover", "cause.py")
+            foreign = re.search("kubectl|helm|API server.{1,9}--", ast.unparse(statement)) or path.parts[-2:] == (
+                "recover",
+                "cause.py",
+            )
             found += [
                 f"{path.name}: {text}" for text in texts if not (is_docstring or foreign) and pattern.search(text)
             ]

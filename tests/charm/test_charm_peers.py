@@ -11,9 +11,9 @@ from timer_scenes import run_timer
 READY = ("active", "Ready")
 
 
-def two_units(plane, **options):
-    leader = lab.Unit(plane, control_plane=True, **options)
-    return leader, lab.Unit(plane, leader=False, control_plane=True, beside=leader)
+def two_units(plane, control_plane=False, **options):
+    leader = lab.Unit(plane, control_plane=control_plane, **options)
+    return leader, lab.Unit(plane, leader=False, control_plane=control_plane, beside=leader)
 
 
 def test_a_repair_reaches_the_followers_status_and_the_applications(plane):
@@ -35,7 +35,7 @@ def test_a_repair_reaches_the_followers_status_and_the_applications(plane):
 def test_check_on_any_unit_tells_all_of_the_switch(new_plane):
     plane = new_plane(mode="AlwaysAllow")
     backfill(plane)
-    leader, follower = two_units(plane)
+    leader, follower = two_units(plane, control_plane=True)
     leader.configure(authorization_mode="RBAC,Node")
     leader.application.settle()
     assert leader.status == follower.status == leader.app_status != READY
@@ -51,7 +51,7 @@ def test_check_on_any_unit_tells_all_of_the_switch(new_plane):
 def test_cluster_wide_timed_grants_end_with_the_last_unit_and_only_then(plane, leaving):
     install_kube_system(plane)
     leader, follower = two_units(plane, config={"authorization-mode": "RBAC,Node"})
-    third = lab.Unit(plane, leader=False, control_plane=True, beside=leader)
+    third = lab.Unit(plane, leader=False, beside=leader)
     leader.hook("config-changed")
     roles = our_names(plane)
     run_timer(plane)

@@ -3,6 +3,7 @@ import pytest
 import lab
 from audit_samples import backfill
 from scenes import delete, group_workaround, reads_secrets
+from unit_scenes import writes_beside_the_record
 
 pytestmark = pytest.mark.node
 
@@ -33,7 +34,7 @@ def test_the_charm_repairs_a_cluster_that_the_switch_broke_and_opens_no_secret_t
     unit = lab.Unit(cluster, control_plane=True, **charm)
     mark = cluster.mark()
     assert unit.hook("config-changed").name != "active"
-    assert cluster.writes_since(mark) == []
+    assert writes_beside_the_record(cluster, mark) == []
     assert not cluster.system_is_ready()
 
     assert unit.configure(authorization_mode=MODE).name in ("active", "waiting")
@@ -42,7 +43,7 @@ def test_the_charm_repairs_a_cluster_that_the_switch_broke_and_opens_no_secret_t
     assert "CoreDNS-1.8.4" in cluster.kubectl(*LOGS).stdout
     mark = cluster.mark()
     assert unit.hook("update-status") == ("active", "Ready")
-    assert cluster.writes_since(mark) == []
+    assert writes_beside_the_record(cluster, mark) == []
 
     # A restart gives the built-in system:node role back its right to every Secret.
     cluster.restart()
@@ -99,4 +100,4 @@ def test_roles_staged_before_the_switch_leave_no_sandbox_failing(node_lab):
 
     mark = cluster.mark()
     assert unit.hook("update-status") == ("active", "Ready")
-    assert cluster.writes_since(mark) == []
+    assert writes_beside_the_record(cluster, mark) == []

@@ -13,7 +13,7 @@ import lab
 import rbac_repair
 from lab.packing import BASES, CHECKOUT
 from machines import control_plane_machine
-from scenes import gets_namespaces, install_kube_system, our_names
+from scenes import gets_namespaces, install_kube_system, our_names, run
 
 pytestmark = pytest.mark.packed
 
@@ -102,9 +102,12 @@ def test_recover_admin_runs_from_the_charms_folder_as_the_docs_say(plane, packed
 
 def test_its_hooks_and_actions_work(plane, packed, base, tmp_path):
     install_kube_system(plane)
-    unit = lab.Unit(plane, control_plane=True, **packed(base).for_unit(tmp_path))
+    unit = lab.Unit(plane, control_plane=True, keeps_running=True, **packed(base).for_unit(tmp_path))
     unit.hook("install")
     assert unit.configure(authorization_mode="RBAC,Node", collect_requests=True) == ("active", "Ready")
+    assert unit.systemd.process.poll() is None
+    assert f'ExecStart="{unit.charm}/venv/bin/python"' in unit.systemd.unit_files[0].read_text()
+    assert [(each.name, each.is_running) for each in run(rbac_repair.read_watchers, plane)] == [(unit.name, True)]
     assert "clusterrolebindings/rbac-repair:kubelet-client" in our_names(plane)
     for action in ("check", "repair", "reset-roles", "requests"):
         assert unit.action(action).failure is None
@@ -117,4 +120,5 @@ def test_its_hooks_and_actions_work(plane, packed, base, tmp_path):
     assert gets_namespaces(plane)
     unit.hook("stop")
     unit.hook("remove")
+    assert unit.systemd.unit_files == []
     assert gets_namespaces(plane)

@@ -26,11 +26,11 @@ from rbac_repair import InputError
 from rbac_repair.changes.requests.filing import clear_settled_requests, file_asks
 from rbac_repair.changes.requests.pure.queue import PER_SUBJECT
 from rbac_repair.changes.requests.pure.record import PermissionRequest
-from rbac_repair.features.grants.collect import collect_requests
 from rbac_repair.model.stored import now
 from rbac_repair.model.subject import Subject
 from scenes import binding, codes, command, role, run, user
 from timer_scenes import run_timer
+from watching import record_once
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 COLLECTING = {"collect-requests": True}
@@ -61,28 +61,20 @@ def refuse(plane, who, path):
     lab.eventually(lambda: plane.events_since(mark, who))
 
 
-def collect(plane, log, place="", kubeconfig=None):
-    flags = log.with_name("flags")
-    flags.write_text(f"--audit-log-path={log}")
-    return run(lambda cluster: collect_requests(cluster, flags, place, "a test"), plane, kubeconfig)
-
-
 def test_a_refused_account_yields_one_request_and_approving_it_allows_that_call_and_nothing_wider(web):
     unit = lab.Unit(web, control_plane=True, config={"authorization-mode": "RBAC,Node"})
-    for who in (APP, APP, "system:anonymous", "system:node:n1"):
+    for who in (APP, "system:anonymous", "system:node:n1"):
         refuse(web, who, SETTINGS)
     # The node does not count: its request looks like one for a pod that has gone.
     check = "Run: juju run rbac-repair/leader check"
     assert unit.hook("update-status") == ("active", f"Ready. Refused now: 2 identities. {check}")
     pending = ("active", f"Ready. Refused now: 2 identities. 1 pending request. {check}")
-    assert unit.configure(collect_requests=True) == pending
-    mark = web.mark()
-    unit.hook("update-status")
-    assert web.writes_since(mark) == []
-    refuse(web, APP, SETTINGS)
+    unit.configure(collect_requests=True)
+    for _ in range(2):
+        refuse(web, APP, SETTINGS)
     assert unit.hook("update-status") == pending
     [row] = json.loads(unit.action("requests").results["report"])["rows"]
-    assert (row["subject"], row["permissions"], row["count"]) == (APP, ['get configmaps "settings" in web'], 3)
+    assert (row["subject"], row["permissions"], row["count"]) == (APP, ['get configmaps "settings" in web'], 2)
     assert grant_objects(web) == {}
 
     assert unit.action("approve", id=row["id"], reason="Jo asked").failure is None
@@ -121,12 +113,6 @@ def test_every_unit_files_but_only_the_leader_clears_and_a_denial_holds(web):
     assert run(rbac_repair.approve, web, request_id=ids[APP], ttl="1h").ok
     assert len(grant_objects(web)) == 3
     assert stored_requests(web) == []
-
-
-def test_a_fault_in_collecting_does_not_hide_the_repairs_status(web):
-    unit = lab.Unit(web, control_plane=True, config={"authorization-mode": "RBAC,Node", **COLLECTING})
-    (unit.charm / ".rbac-repair-state.db").mkdir()
-    assert unit.hook("update-status") == ("active", "Ready. Cannot collect requests")
 
 
 @pytest.mark.parametrize(
@@ -209,29 +195,11 @@ def test_100_000_denials_from_one_subject_leave_a_bounded_queue_with_room_for_ot
     with log.open("w") as stream:
         stream.writelines(denial_line(resource=f"things{n % 1000}", name=f"n{n}", number=n) for n in range(100_000))
         stream.write(denial_line("jo"))
-    place, reached = None, ""
-    while place != reached:
-        place, (_, reached) = reached, collect(web, log, reached)
+    record_once(web, audit_log=log, file_requests=True)
     stored = stored_requests(web)
     assert len(stored) == PER_SUBJECT + 1
     assert len(json.dumps(stored)) < 50_000
     assert "jo" in [row["subject"] for row in pending(web)]
-
-
-def test_the_place_in_the_log_moves_on_only_after_filing(web, tmp_path):
-    log = tmp_path / "audit.log"
-    log.write_text(denial_line())
-    vetoed = {"kind": "Status", "code": 400, "message": 'admission webhook "no.example.com" denied the request'}
-
-    def veto(call):
-        return (lambda exchange: exchange.answer(400, vetoed)) if call.is_write else None
-
-    with faults.FaultyProxy(web, veto) as proxy:
-        report, place = collect(web, log, kubeconfig=proxy.kubeconfig)
-    assert (codes(report), place) == ({"admission"}, "")
-    _, place = collect(web, log, place)
-    assert collect(web, log, place)[1] == place
-    assert [row["count"] for row in pending(web)] == [1]
 
 
 def test_units_that_file_at_once_stay_within_one_request_each_of_the_cap(web):

@@ -186,11 +186,10 @@ def test_the_actions_lead_from_a_refusal_to_its_approval(web):
     unit, mark = lab.Unit(web, control_plane=True), web.mark()
     assert web.api_for(APP).request("GET", "/api/v1/namespaces/web/secrets")[0] == 403
     lab.eventually(lambda: web.events_since(mark, APP))
-    audited = unit.action("audit", user=APP)
-    assert "only the log of this machine's API server" in audited.results["verdict"]
-    assert f"{APP} cannot list secrets in web" in audited.results["output"]
+    unit.hook("config-changed")
     follower = lab.Unit(web, leader=False)
-    assert "No API server" in follower.action("audit").failure
+    audited = follower.action("audit", user=APP)
+    assert f"{APP} cannot list secrets in web" in audited.results["output"]
     assert "Only the leader" in follower.action("check", **{"file-requests": True}).failure
 
     file(web, ask(resource="secrets"), ask("jo"), ask("Al Bo"))

@@ -17,6 +17,7 @@ from lab import juju_client
 from lab.hook_tools import HookTools
 from lab.juju_model import PEERS, Application, Hook, Relation, Status
 from lab.processes import SYSTEM_PATH, spawn
+from lab.systemd import Systemd
 
 CHECKOUT = Path(__file__).parents[2]
 PRINCIPAL = "kubernetes-control-plane"
@@ -54,6 +55,7 @@ class Unit:
     no plane it gets none. `charm` is a prepared charm folder to copy in place of the checkout, `python` the
     interpreter, and `env` more environment, such as the model's JUJU_CHARM_HTTPS_PROXY. `principal` names the charm
     that it is attached to. With `beside`, it joins that unit's application; otherwise it is alone in its own.
+    `keeps_running` is for its stand-in `systemd`.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class Unit:
         env=None,
         principal=PRINCIPAL,
         beside=None,
+        keeps_running=False,
     ):
         self.leader = leader
         self.output = ""
@@ -89,6 +92,8 @@ class Unit:
         self._options = self._read("config.yaml")["options"]
         self._plane = plane if control_plane else None
         self._flags = None
+        audit_log = plane.audit_log if control_plane else None
+        self.systemd = Systemd(self.machine, self.folder / "systemd", self._tools.bin, audit_log, keeps_running)
         if control_plane:
             self.write_machine_file("/root/.kube/config", plane.kubeconfig.read_text())
             self._follow_flags()
@@ -227,7 +232,10 @@ class Unit:
         self._prepare_answers()
         environment = self._environment() | context | {"JUJU_DISPATCH_PATH": path} | self.env
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with spawn([self.charm / "dispatch"], cwd=self.charm, env=environment, text=True, **pipes) as process:
+        with (
+            self.systemd.during_a_hook(),
+            spawn([self.charm / "dispatch"], cwd=self.charm, env=environment, text=True, **pipes) as process,
+        ):
             try:
                 self.output = process.communicate(timeout=_HOOK_TIMEOUT)[0]
             finally:

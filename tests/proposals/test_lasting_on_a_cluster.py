@@ -10,10 +10,11 @@ from access_scenes import namespace, pending
 from audit_samples import allowed, ticks, write_log
 from job_scenes import CI, OPERATOR, events, permissions
 from narrow_scenes import WIDE, wide_binding
-from rbac_repair import InputError, SharedLogs, check, narrow, undo
+from rbac_repair import InputError, check, narrow, undo
 from rbac_repair.model.objects import make_role
 from rbac_repair.usage.pure.scanning import PARSED_IN_FULL
 from scenes import codes, command, our_names, run
+from watching import record_once
 
 BUDGETS = "policy/poddisruptionbudgets"
 CONTROLS = ("list,watch core/pods", "delete core/pods default first")
@@ -79,14 +80,16 @@ def test_narrow_binds_a_role_that_fits_says_who_can_still_become_admin_and_is_un
     assert our_names(plane) == set()
 
 
-@pytest.mark.parametrize("hooks", [False, True], ids=["from files", "as the charm reads"])
-def test_go_waits_for_clients_whose_roles_came_from_the_log(permissive_plane, tmp_path, hooks):
-    plane, shared = permissive_plane, SharedLogs("unit")
+@pytest.mark.parametrize("recorded", [False, True], ids=["from files", "from the record"])
+def test_go_waits_for_clients_whose_roles_came_from_the_log(permissive_plane, tmp_path, recorded):
+    plane = permissive_plane
     plane.apply(namespace("pr-1"))
     early = (*events(OPERATOR, CONTROLS[0], hours=22), *events(CI, *PREVIEWS, hours=22))
     log = day(plane.folder, *early, *events(OPERATOR, "list core/nodes", hours=1), name="audit.log.1")
     plane.api.get("/api/v1/pods")
-    source = {"shared_logs": shared, "flags_file": plane.flags_file} if hooks else {"audit_log": [log, plane.audit_log]}
+    source = {} if recorded else {"audit_log": [log, plane.audit_log]}
+    if recorded:
+        record_once(plane)
 
     def checked(**options):
         return run(check, plane, **source, **options)

@@ -11,8 +11,9 @@ import rbac_repair
 from access_scenes import namespace
 from audit_samples import allowed, hours_ago, lines, ticks, write_log
 from lab.waiting import eventually
-from rbac_repair import SharedLogs, format_report, status_line
+from rbac_repair import format_report, status_line
 from scenes import NAMESPACES, RBAC, codes, command, dead_webhook, edit, run
+from watching import record_once
 
 PODS = "/api/v1/namespaces/default/pods"
 OPERATOR = "system:serviceaccount:shop:operator"
@@ -88,11 +89,10 @@ def test_a_cron_job_that_has_not_run_holds_up_the_switch_in_a_snapshot_too(permi
 
 
 @pytest.mark.parametrize("loss", ["rotated away", "cut gzip", "many files"])
-def test_units_never_say_go_over_log_that_they_did_not_read(permissive_plane, tmp_path, loss):
-    (tmp_path / "flags").write_text(f"--audit-log-path={tmp_path}/audit.log")
-    options = {"flags_file": tmp_path / "flags", "shared_logs": SharedLogs("a")}
+def test_the_record_gives_no_go_over_log_that_was_not_read(permissive_plane, tmp_path, loss):
     log, refused = write_log(tmp_path, ticks(26, 1)), lines([allowed("jo", "list", PODS)])
-    assert switch(permissive_plane, **options) == "go"
+    record_once(permissive_plane, audit_log=log)
+    assert switch(permissive_plane) == "go"
 
     text = log.read_text() + refused * 20
     if loss == "cut gzip":
@@ -104,9 +104,10 @@ def test_units_never_say_go_over_log_that_they_did_not_read(permissive_plane, tm
                 lines([allowed("timer", "get", f"/healthz/{number}", groups=["system:masters"])]) if number else text
             )
             os.utime(copy, (log.stat().st_mtime + number,) * 2)
-    write_log(tmp_path, ticks(1, 0))
+    write_log(tmp_path, ticks(5 / 6, 0))
     for _ in range(2):
-        assert switch(permissive_plane, **options) == ("no" if loss == "many files" else "unknown")
+        record_once(permissive_plane, audit_log=log)
+        assert switch(permissive_plane) == ("no" if loss == "many files" else "unknown")
 
 
 def test_an_emptied_scheduler_role_is_an_error_that_a_plain_reset_fixes(plane):

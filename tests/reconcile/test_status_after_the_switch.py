@@ -1,7 +1,7 @@
 """What `Ready` says beside itself, and advice that a reset will follow, on a server that enforces RBAC."""
 
 import rbac_repair
-from rbac_repair import SharedLogs, format_metrics, status_line
+from rbac_repair import format_metrics, status_line
 from scenes import DAMAGE, binding, edit, run
 
 ACCOUNT = {"kind": "ServiceAccount", "name": "agent", "namespace": "kube-system"}
@@ -16,7 +16,7 @@ def deployment(image):
 
 def test_ready_names_a_silent_unit_and_counts_workloads_without_roles(plane):
     plane.apply(deployment("quay.io/cephcsi/cephcsi:v3.12.2"))
-    report = run(rbac_repair.check, plane, shared_logs=SharedLogs("cp/0", others={"cp/1": ""}))
+    report = run(rbac_repair.check, plane, watchers={"cp/1": ""})
     assert str(status_line(report)) == "Ready. 1 unknown workload has no role: kube-system/agent. No report from cp/1"
 
 

@@ -1,16 +1,15 @@
 """Go, not yet, or cannot tell, and the coverage behind each, on a real API server."""
 
 import json
-import shutil
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 import lab
 import rbac_repair
-from audit_samples import backfill, ticks, write_log
-from rbac_repair import SharedLogs, format_report
-from scenes import NODE, binding, codes, delete, install_kube_system, role, run, user
+from audit_samples import backfill
+from rbac_repair import format_report
+from scenes import NODE, binding, codes, install_kube_system, role, run, user
 
 PODS = "/api/v1/namespaces/default/pods"
 WATCH_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["watch"]}
@@ -102,52 +101,6 @@ def test_a_request_that_a_person_has_denied_holds_nothing_up(plane):
     report = check(plane)
     assert (answer(report), report.objects) == ("go", ())
     assert "request-denied" in codes(report, "info")
-
-
-def shared_check(plane, logs):
-    return check(plane, audit_log=None, flags_file=plane.flags_file, shared_logs=logs)
-
-
-def test_the_memory_of_a_log_outlasts_its_rotation_and_not_a_binding_that_it_relied_on(plane):
-    run(rbac_repair.repair, plane, flags_file=plane.flags_file)
-    plane.apply(binding("jo", "view", user("jo")))
-    ask(plane, "jo", PODS)
-    logs = SharedLogs("a")
-    assert answer(shared_check(plane, logs)) == "go"
-    delete(plane, "clusterrolebindings/jo")
-    assert answer(shared_check(plane, logs)) == "no"
-
-    shutil.copy(plane.audit_log, plane.folder / "audit.log.0")
-    plane.audit_log.write_text("")
-    assert answer(shared_check(plane, logs)) == "no"
-    plane.apply(binding("jo", "view", user("jo")))
-    assert answer(shared_check(plane, logs)) == "go"
-
-
-def test_a_summary_is_bounded_and_a_cut_or_damaged_one_never_gives_a_go(plane, tmp_path):
-    run(rbac_repair.repair, plane, flags_file=plane.flags_file)
-    events = (
-        {
-            "verb": "get",
-            "user": {"username": "noisy"},
-            "requestURI": f"/api/v1/namespaces/default/pods/{number}{'p' * 2000}",
-        }
-        for number in range(1000)
-    )
-    write_log(tmp_path, [*ticks(), *events])
-    (tmp_path / "flags").write_text(f"--audit-log-path={tmp_path / 'audit.log'}")
-    other = SharedLogs("b")
-    check(plane, audit_log=None, flags_file=tmp_path / "flags", shared_logs=other)
-    assert 0 < len(other.summary) <= 200_000
-    assert answer(shared_check(plane, SharedLogs("a", others={"b": other.summary}))) == "no"
-
-    plane.apply(binding("noisy", "view", user("noisy")))
-    old = json.dumps({"version": 1, "at": "2020-01-01T00:00:00Z"})
-    for summary in (other.summary, "", "{", old, json.dumps({"version": 2})):
-        report = shared_check(plane, SharedLogs("a", others={"b": summary}))
-        assert (answer(report), report.coverage.reason[:2]) == ("unknown", "b ")
-    check(plane, audit_log=None, flags_file=tmp_path / "flags", shared_logs=other)
-    assert answer(shared_check(plane, SharedLogs("a", others={"b": other.summary}))) == "go"
 
 
 def test_open_access_and_workloads_without_roles_hold_up_the_switch(plane):

@@ -8,8 +8,10 @@ import pytest
 import rbac_repair
 from access_scenes import namespace
 from audit_samples import lines, ticks
-from rbac_repair import SharedLogs, status_line
+from rbac_repair import status_line
+from rbac_repair.usage.pure import uses
 from scenes import ALL_NODES, NODE, binding, codes, delete, role, run, user
+from watching import record_once
 
 PODS = "/api/v1/namespaces/default/pods"
 RBAC = "rbac.authorization.k8s.io"
@@ -62,14 +64,15 @@ def log(tmp_path):
 
 @pytest.fixture
 def check(plane, log):
-    """With a log of these events and one of the admin's. With `shared_logs`, it is the API server's own."""
+    """With a log of these events and one of the admin's. With `recorded`, by way of the record of use."""
 
-    def checked(*events, **options):
+    def checked(*events, recorded=False, **options):
         if log.exists():
             log.rename(log.with_name("audit.log.1"))
         log.write_text("".join([event("admin", PODS), *events, lines(ticks())]))
-        source = {"flags_file": log.with_name("flags")} if "shared_logs" in options else {"audit_log": log}
-        return run(rbac_repair.check, plane, **source, **options)
+        if recorded:
+            record_once(plane, audit_log=log)
+        return run(rbac_repair.check, plane, audit_log=None if recorded else log, **options)
 
     return checked
 
@@ -132,13 +135,10 @@ def test_a_cni_plugin_that_only_the_log_shows_is_led_to_the_node_role(plane, che
         ("weekly-job", PODS, "list", "no"),
     ],
 )
-def test_only_a_request_that_nobody_can_decide_stops_counting_after_a_day(plane, log, check, who, uri, verb, later):
-    assert check(event(who, uri, verb), shared_logs=SharedLogs("a")).coverage.switch == "no"
-    logs = SharedLogs("a")
-    log.write_text(event(who, uri, verb, days_ago=2))
-    run(rbac_repair.check, plane, flags_file=log.with_name("flags"), shared_logs=logs)
-    coverage = check(shared_logs=logs).coverage
+def test_only_a_request_that_nobody_can_decide_stops_counting_after_a_day(check, who, uri, verb, later):
+    coverage = check(event(who, uri, verb, days_ago=2), recorded=True).coverage
     assert (coverage.switch, any(who in each for each in coverage.not_covered)) == (later, later == "go")
+    assert check(event(who, uri, verb), recorded=True).coverage.switch == "no"
 
 
 def test_a_log_that_stopped_long_ago_is_no_evidence(plane, log):
@@ -148,22 +148,23 @@ def test_a_log_that_stopped_long_ago_is_no_evidence(plane, log):
         assert (report.coverage.switch, codes(report)) == ("unknown", {"old-log"})
 
 
-def test_reading_the_logs_again_forgets_no_refusal_that_has_been_rotated_away(plane, log, check):
+def test_the_record_outlasts_the_log_and_is_judged_by_todays_bindings(plane, log, check):
     plane.apply(binding("al", "view", user("al")))
-    logs = SharedLogs("a")
-    check(event("al", PODS), event("weekly-job", PODS), shared_logs=logs)
+    report = check(event("al", PODS), event("weekly-job", PODS), recorded=True)
+    assert [row["user"] for row in report.rows] == ["weekly-job"]
     delete(plane, "clusterrolebindings/al")
     log.unlink()
-    assert [row["user"] for row in check(shared_logs=logs).rows] == ["weekly-job"]
+    assert [row["user"] for row in run(rbac_repair.check, plane).rows] == ["al", "weekly-job"]
 
 
-def test_a_client_with_more_requests_than_are_kept_can_be_denied(plane, check):
-    events, logs = [event("scanner", f"{PODS}/pod{number}", "get") for number in range(250)], SharedLogs("a")
-    run(rbac_repair.file_requests, plane, report=check(*events, shared_logs=logs))
+def test_a_client_with_more_requests_than_are_kept_can_be_denied(plane, check, monkeypatch):
+    monkeypatch.setattr(uses, "MOST_ROWS_EACH", 10)
+    events = [event("scanner", f"/apis/example.com/v1/things{number}") for number in range(15)]
+    run(rbac_repair.file_requests, plane, report=check(*events, recorded=True))
     run(rbac_repair.deny, plane, subject="scanner", confirm=bool)
-    report = check(shared_logs=logs)
+    report = run(rbac_repair.check, plane)
     assert report.summary.startswith("Go: nothing that was seen would be refused, except what has been denied.")
-    assert "a lists only some requests of scanner" in report.coverage.not_covered
+    assert "the record of use has no room for all the different requests of scanner" in report.coverage.not_covered
 
 
 def test_a_client_that_makes_a_namespace_for_each_job_is_not_excused_by_its_deletion(plane, check):

@@ -52,7 +52,8 @@ def command(
 ) -> None:
     """Report what is broken, or will be under RBAC.
 
-    Before the switch to RBAC it exits with 0 only if it says "Go".
+    Before the switch to RBAC it exits with 0 only if it says "Go". With no --audit-log it judges the cluster's
+    record of use, if there is one.
 
     With -f FILE..., report the broken roles and bindings in those manifests, and exit with 1 if there are any.
     That asks no cluster, unless one is named.

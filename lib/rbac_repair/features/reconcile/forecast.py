@@ -31,6 +31,7 @@ def with_forecast(
     *,
     severity: Severity,
     background: Background,
+    to_widen: Iterable[Request],
     allow_risky: bool,
     exact: bool,
     denied: Container[Request],
@@ -39,6 +40,7 @@ def with_forecast(
     """The diagnosis, with a finding for each request that will be refused, and the roles that prevent it.
 
     A person has decided that the `denied` ones are to be refused. In a namespace that has gone, nothing can break.
+    The requests `to_widen` are allowed, and get roles for where they will come next.
     """
     repaired = observation.effective.with_objects(diagnosis.objects)
     refused = in_order(request for request in verdicts.refused if request not in denied)
@@ -47,7 +49,7 @@ def with_forecast(
     kubelets = _misnamed_kubelets(refused)
     background = replace(background, policy=repaired)
     proposal = propose_for_requests(
-        [*unrepaired, *work_in_new_namespaces(background)],
+        [*unrepaired, *to_widen, *work_in_new_namespaces(background)],
         background,
         allow_risky=allow_risky,
         exact=exact,

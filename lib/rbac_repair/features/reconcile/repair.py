@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,6 @@ from rbac_repair.diagnosis.observe import Observation, after_writes, find_gaps, 
 from rbac_repair.diagnosis.verification import verify
 from rbac_repair.diagnosis.waiting import any_pod_pending, wait_for_pods
 from rbac_repair.features.reconcile.check import Logs, checked
-from rbac_repair.features.reconcile.logs import SharedLogs
 from rbac_repair.files.disk import PathLike
 from rbac_repair.kube.reading import read_policy
 from rbac_repair.model.errors import AdmissionError
@@ -37,7 +37,8 @@ def repair(
     mode: str = DEFAULT_MODE,
     wait: str | float = 0,
     wait_if_unchanged: bool = True,
-    then_check: SharedLogs | None = None,
+    then_check: bool = False,
+    watchers: Mapping[str, str] | None = None,
     dry_run: bool = False,
     flags_file: PathLike | None = None,
     progress: Progress = no_progress,
@@ -46,7 +47,7 @@ def repair(
     """Add what the components lack to our own roles, wait up to `wait` for the pods, and report what remains.
 
     A mode without RBAC needs no roles, so nothing is written for one. With `then_check` the report also holds all
-    that `check` would add from those logs, without the cluster being read again.
+    that `check` would add, given these `watchers`, without the cluster being read again.
     """
     validate_mode(mode)
     settings, flags, seconds = Settings.parse(**options), read_flags(flags_file), parse_duration(wait)
@@ -68,7 +69,7 @@ def repair(
         findings += () if then_check else timed_out
         observation = after_writes(observation)
     report = _concluded(diagnose(observation, wanted, ask=not dry_run), writer, findings)
-    return checked(report, observation, Logs(shared=then_check)) if then_check else report
+    return checked(report, observation, Logs(watchers=watchers)) if then_check else report
 
 
 def _close_gaps(writer: Writer, observation: Observation) -> list[Finding]:

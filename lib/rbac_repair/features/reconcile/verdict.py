@@ -30,6 +30,7 @@ _DOUBTS = {
     Codes.UNDECIDED: "some requests cannot be judged",
     Codes.UNREAD: "something could not be read",
     Codes.MISSING_NAMESPACE: "a client that creates namespaces would be refused in its next one",
+    Codes.OMITTED: "a controller would be refused in the next namespace that it serves",
     Codes.UNSETTLED: "a client still asks for new kinds of things",
 }
 _OPENINGS = {"no": "Do not switch yet", "unknown": "Cannot tell whether it is safe to switch"}
@@ -81,8 +82,9 @@ def _as_stops(findings: Iterable[Finding], codes: Container[str]) -> list[Findin
 
 
 def _is_in_the_way(finding: Finding) -> bool:
-    """A namespace that has gone matters only if its client will make another."""
-    return finding.severity != "info" and (finding.code != Codes.MISSING_NAMESPACE or "permissions" in finding.details)
+    """A namespace that has gone, or a request there that gets no role, matters only if it will come again elsewhere."""
+    is_past = finding.code in (Codes.MISSING_NAMESPACE, Codes.OMITTED) and "permissions" not in finding.details
+    return finding.severity != "info" and not is_past
 
 
 def _go(report: Report) -> str:
