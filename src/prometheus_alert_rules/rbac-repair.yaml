@@ -37,6 +37,27 @@ groups:
         annotations:
           summary: Permission requests have been waiting for an admin for four hours.
           description: "To list them, run requests, as a Juju action or as: rbac-repair requests"
+      # A tenant can cause this too, by forging such a role in its own namespace.
+      - alert: RbacRepairGivenBack
+        expr: max without (instance, juju_unit) (rbac_repair_given_back_subjects) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A subject was refused after narrow, and its probation gave it the permission back.
+          description: "To see who and what, run check, as a Juju action or as: rbac-repair check"
+      # Each watcher keeps its own part of the record, so these two are for each instance.
+      - alert: RbacRepairWatchNotSaving
+        expr: time() - (rbac_repair_watch_saved_timestamp_seconds > 0) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A watcher has stopped saving the record of use, and may not be guarding probations either.
+          description: "For the cause, read the log of rbac-repair watch on {{ $labels.instance }}."
+      - alert: RbacRepairWatchDropping
+        expr: increase(rbac_repair_watch_dropped_batches_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A watcher cannot keep up and drops audit events, which leaves gaps in the record of use.
+          description: "Give rbac-repair watch on {{ $labels.instance }} more CPU, or have the audit policy log less."
       # Juju can be set to run update-status as seldom as once an hour.
       - alert: RbacRepairNotChecking
         expr: >-

@@ -77,6 +77,34 @@ def test_each_alert_fires_on_its_gauge_and_none_on_a_healthy_cluster_or_a_foreca
     )
 
 
+def test_a_giving_back_fires_its_alert_while_it_is_a_warning(tmp_path):
+    recent, old = (Finding(Codes.GIVEN_BACK, each, "", details={"subject": "jo"}) for each in ("warning", "info"))
+    assert samples(gauges(recent, recent))["rbac_repair_given_back_subjects"] == 1
+    assert "given_back" not in format_metrics(Report(mode=Mode(source="snapshot")))
+    hold(tmp_path, scene(gauges(recent), ("GivenBack", 1), minutes=1), scene(gauges(old)))
+
+
+def test_a_watcher_that_stops_saving_or_drops_events_fires_an_alert_and_one_without_a_record_does_not(tmp_path):
+    def watching(*alerts, saved="60+60x60", dropped="0+0x60", minutes=60):
+        case = scene(gauges(), *alerts, minutes=minutes)
+        series = {"saved_timestamp_seconds": saved, "dropped_batches_total": dropped}
+        case["input_series"] += [
+            {"series": f"rbac_repair_watch_{name}{{instance='a'}}", "values": values} for name, values in series.items()
+        ]
+        return case
+
+    hold(
+        tmp_path,
+        watching(),
+        watching(saved="0+0x60"),
+        watching(saved="60+0x60", minutes=10),
+        watching(("WatchNotSaving", 1), saved="60+0x60", minutes=20),
+        watching(("WatchDropping", 1), dropped="0+0x50 1+0x10"),
+        watching(dropped="0+0x10 1+0x50"),
+        watching(dropped="7+0x50 0+0x10"),
+    )
+
+
 def test_a_deleted_coredns_role_fires_the_alert_while_repair_is_off(plane, tmp_path):
     install_kube_system(plane)
     run(rbac_repair.repair, plane)

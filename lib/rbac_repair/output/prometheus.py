@@ -27,6 +27,7 @@ def format_metrics(report: Report | None, *, pending_requests: int | None = None
     opened = sum(len(each.details.get("bindings", [each])) for each in standing if each.code == Codes.OPEN_ACCESS)
     refused = refused_identities(report) if enforced else ()
     overdue = {each.details["grant"] for each in findings if each.code == Codes.OVERDUE_GRANT}
+    given_back = {each.details["subject"] for each in standing if each.code == Codes.GIVEN_BACK}
     gauges = [
         _gauge("enforced", "0 while the API server allows everything, and errors are a forecast.", int(enforced)),
         _gauge("errors", "Errors by finding code.", {f'{{code="{code}"}}': errors[code] for code in sorted(errors)}),
@@ -35,6 +36,9 @@ def format_metrics(report: Report | None, *, pending_requests: int | None = None
         else "",
         _gauge("open_access", "Bindings that give wide access to everyone, or to all nodes or accounts.", opened),
         _gauge("overdue_grants", "Grants that are still in force after their expiry time.", len(overdue))
+        if report.mode.source != "snapshot"
+        else "",
+        _gauge("given_back_subjects", "Subjects that a probation gave something back in the last day.", len(given_back))
         if report.mode.source != "snapshot"
         else "",
     ]

@@ -14,10 +14,11 @@ from rbac_repair.changes.probation.pure.plan import Gift, Held, Outcome, Scene, 
 from rbac_repair.changes.probation.pure.wording import event_name, gift_finding, gift_text, held_findings, summary_of
 from rbac_repair.changes.probation.store import namespace_uids, remove_needless_roles, stored_probations
 from rbac_repair.changes.requests.filing import file_asks, read_queue
+from rbac_repair.changes.requests.pure.queue import fair_share
 from rbac_repair.changes.requests.pure.record import Ask
 from rbac_repair.changes.writer import Writer, admission_finding, await_verdicts, converge
 from rbac_repair.kube.reading import read_policy
-from rbac_repair.kube.reviews import review, review_self
+from rbac_repair.kube.reviews import review_each, review_self
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import AdmissionError, ApiError, ConflictError, RefusedError
 from rbac_repair.model.objects import HOME, Ref
@@ -43,6 +44,7 @@ PERMISSIONS = tuple(
     for verb in verbs.split()
 )
 _MOST_PLANS = 3
+_MOST_ASKS = 2000
 
 
 def may_give_back(cluster: Cluster) -> bool:
@@ -95,7 +97,7 @@ def give_back(
         summary=summary_of(gifts, dry_run=dry_run),
     )
     asked = [each for each in outcome.held if each.for_a_person]
-    return report.followed_by(_file(cluster, asked)) if asked and not dry_run else report
+    return report.followed_by(_file(cluster, asked, dry_run=dry_run)) if asked else report
 
 
 class _Giving:
@@ -129,8 +131,8 @@ class _Giving:
         scene = self._read()
         for _ in range(_MOST_PLANS):
             outcome = plan_giving_back((each for each in self._claims if not self._is_allowed(each[0])), scene)
-            for request in {each for gift in outcome.gifts for each in gift.proofs} - self._verdicts.keys():
-                self._verdicts[request] = review(self._cluster, request).allowed
+            unasked = {each for gift in outcome.gifts for each in gift.proofs} - self._verdicts.keys()
+            self._verdicts |= {each: said.allowed for each, said in review_each(self._cluster, unasked).items()}
             refused = [gift for gift in outcome.gifts if not any(self._verdicts[each] for each in gift.proofs)]
             if len(refused) == len(outcome.gifts):
                 break
@@ -173,10 +175,14 @@ def _outlasting(writer: Writer, gifts: list[Gift]) -> list[Gift]:
     return [gift for gift in gifts if gift.slot.role not in removed]
 
 
-def _file(cluster: Cluster, held: Sequence[Held]) -> Report:
-    asks, probations = [], {each.claim.probation.binding: each.claim.probation for each in held}
-    for (probation, subject, permission, request, times), why, _ in held:
-        reason = f"refused to {request.user} without {probation.binding}, and not given back, because {why}"
-        asks.append(Ask(Need(subject, permission, reason), () if subject.kind == "Group" else request.groups, times))
+def _file(cluster: Cluster, held: Sequence[Held], *, dry_run: bool) -> Report:
+    probations = {each.claim.probation.binding: each.claim.probation for each in held}
     ceiling = {each for ref, probation in probations.items() for each in expand(probation.rules, ref.namespace)}
-    return file_asks(cluster, asks, standing=True, background=Background(ceiling=ceiling))
+    asks = fair_share(map(_ask, sorted(held, key=lambda each: not each.claim.is_named)), _MOST_ASKS)
+    return file_asks(cluster, asks, standing=True, background=Background(ceiling=ceiling), dry_run=dry_run)
+
+
+def _ask(held: Held) -> Ask:
+    probation, subject, permission, request, times = held.claim
+    reason = f"refused to {request.user} without {probation.binding}, and not given back, because {held.why}"
+    return Ask(Need(subject, permission, reason), () if subject.kind == "Group" else request.groups, times)

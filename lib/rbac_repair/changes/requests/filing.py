@@ -98,6 +98,7 @@ def file_asks(
     standing: bool = False,
     background: Background | None = None,
     places: Container[str] | None = None,
+    dry_run: bool = False,
 ) -> Report:
     """File what today's policy still refuses. Nothing is granted, and an error means that it should be tried again.
 
@@ -128,7 +129,7 @@ def file_asks(
         message = f"Not filed again, as denied before: {plural(denied.total(), 'permission')} of {first_few(denied)}."
         findings.append(Finding(Codes.REQUEST_DENIED, "info", message))
 
-    writer = Writer(cluster)
+    writer = Writer(cluster, dry_run=dry_run)
     try:
         requests = new_requests(fresh, now(), bundle=bundle, by_subject=standing)
         findings += _create(writer, queue, requests, set(queue.settled(policy)) if requests else set())
@@ -141,7 +142,7 @@ def file_asks(
         findings.append(admission_finding(error))
     created = sum(write.before is None for write in writer.done)
     rest = ", and the queue has no room for the rest" if any(each.code == Codes.QUEUE_FULL for each in findings) else ""
-    summary = f"{plural(created, 'request')} filed{rest}."
+    summary = f"{plural(created, 'request')} {'would be ' if dry_run else ''}filed{rest}."
     return Report(findings=tuple(findings), changes=writer.changes, summary=summary)
 
 
@@ -186,11 +187,14 @@ def _create(writer: Writer, queue: Queue, requests: list[PermissionRequest], set
             continue
         try:
             writer.apply([Write(None, request.config_map())])
-            findings.append(_filed(request, "is filed"))
+            findings.append(_filed(request, "would be filed" if writer.dry_run else "is filed"))
         except ConflictError:
             findings.append(_taken(writer.cluster, request))
         # Other units file too. Counting afresh keeps each of them to one request beyond a cap.
-        queue = read_queue(writer.cluster).without(settled)
+        if writer.dry_run:
+            queue = Queue([*queue.stored.values(), request.config_map()])
+        else:
+            queue = read_queue(writer.cluster).without(settled)
     if no_room:
         message = f"The queue has no room for {plural(no_room.total(), 'more request')} of {first_few(no_room)}."
         findings.append(

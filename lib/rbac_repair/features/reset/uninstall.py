@@ -18,6 +18,8 @@ from rbac_repair.changes.gate import Confirm, Despite, Gate
 from rbac_repair.changes.grants.events import record_ends
 from rbac_repair.changes.grants.pure.record import is_approved_for_good, read_grant
 from rbac_repair.changes.plan_report import report_of
+from rbac_repair.changes.probation.pure.roles import SEE_THE_ROLES, slots_in
+from rbac_repair.changes.probation.store import stored_probations
 from rbac_repair.changes.recordings.leftovers import clear, clearing_findings, planned_clearing
 from rbac_repair.changes.recordings.pure.session import sessions_in
 from rbac_repair.changes.writer import Writer, admission_finding
@@ -42,7 +44,7 @@ from rbac_repair.rbac.evaluation.policy import Policy
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_PURPOSES = ("component", "grant", "request", "upkeep", "backup")
+_PURPOSES = ("component", "grant", "request", "upkeep", "probation", "usage", "backup")
 # Timers go after the bindings that they would end, and backups last of all.
 _OTHER_KINDS = (("Job", ""), ("ConfigMap", HOME), ("Secret", HOME))
 
@@ -58,9 +60,10 @@ def uninstall(
     progress: Progress = no_progress,
     **options: Unpack[Options],
 ) -> Report:
-    """Delete our roles, grants, requests, backups and recordings. It stops where a client depends on them.
+    """Delete our roles, grants, requests, backups, recordings, probations and the record of use.
 
-    Roles that were approved with no end stay, as those from `narrow` do.
+    It stops where a client depends on them. Roles that were approved with no end, or given back under probation, stay
+    as those from `narrow` do.
     """
     gate = Gate(despite)
     seen = observe(cluster, Settings.parse(**options), read_flags(flags_file))
@@ -68,6 +71,7 @@ def uninstall(
     listed = (cluster.list(kind, namespace, labels=f"{MANAGED_BY}=rbac-repair") for kind, namespace in _OTHER_KINDS)
     writes = [*roles, *(Write(obj, None) for objects in listed for obj in objects if _is_ours(obj))]
     findings = [*_consequences(cluster, seen, roles), *_only_copies(cluster, seen), *_approved(seen.policy)]
+    findings += _probations(cluster, seen.policy)
     recordings = sessions_in(seen.policy.objects.values())
     findings += (finding for each in recordings for finding in clearing_findings(cluster, each))
     clearing = [write for each in recordings for write in planned_clearing(cluster, each)]
@@ -94,6 +98,15 @@ def _approved(policy: Policy) -> Iterator[Finding]:
     if kept := sorted({read_grant(obj).subject for obj in policy.objects.values() if is_approved_for_good(obj)}):
         message = f"The roles that were approved for {first_few(kept)} stay, like those that were applied from YAML."
         yield Finding(Codes.KEPT, "info", message, suggest("To see them, run: {}", "grant", list=True))
+
+
+def _probations(cluster: Cluster, policy: Policy) -> Iterator[Finding]:
+    if removed := sorted({each.binding for each in stored_probations(cluster).running} - policy.objects.keys()):
+        message = f"This ends the probation of {first_few(removed)}, so a client that is refused gets nothing back."
+        yield Finding(Codes.PROBATION, "warning", message)
+    if kept := sorted({slot.subject for slot in slots_in(policy)}):
+        message = f"The roles that were given back to {first_few(kept)} stay, like those from narrow."
+        yield Finding(Codes.KEPT, "info", message, SEE_THE_ROLES)
 
 
 def _consequences(cluster: Cluster, seen: Observation, writes: tuple[Write, ...]) -> list[Finding]:

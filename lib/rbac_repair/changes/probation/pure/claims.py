@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from rbac_repair.changes.probation.pure.record import Probation
-from rbac_repair.model.permission import Permission
+from rbac_repair.model.permission import Permission, Rule
 from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNTS, AUTHENTICATED, MASTERS, NODES, UNAUTHENTICATED, Subject
 from rbac_repair.proposals.proposer import need_of
@@ -60,7 +60,12 @@ def gave(probation: Probation, permission: Permission) -> bool:
     is_in_reach = probation.binding.kind == "ClusterRoleBinding" or (
         bool(permission.namespace) and permission.namespace == probation.binding.namespace
     )
-    return is_in_reach and any(rule_allows(rule, permission) for rule in probation.rules)
+    return is_in_reach and rules_give(probation.rules, permission)
+
+
+def rules_give(rules: Iterable[Rule], permission: Permission) -> bool:
+    """A rule that lists the empty name allows a request without a name, but a permission without one is for all."""
+    return any(rule_allows(rule, permission) and (permission.name or not rule.get("resourceNames")) for rule in rules)
 
 
 def _holders(caller: Subject, claimed_groups: Iterable[str]) -> Iterator[tuple[Subject, Subject]]:

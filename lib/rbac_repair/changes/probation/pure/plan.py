@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from rbac_repair.changes.probation.pure.claims import Claim, gave
+from rbac_repair.changes.probation.pure.claims import Claim, gave, rules_give
 from rbac_repair.changes.probation.pure.limits import Denials, Risks, overlaps, why_never_given
 from rbac_repair.changes.probation.pure.record import Probation
 from rbac_repair.changes.probation.pure.roles import Slot, slots_in
@@ -21,7 +21,7 @@ from rbac_repair.model.subject import Subject
 from rbac_repair.proposals.learning import Background
 from rbac_repair.proposals.proposer import propose
 from rbac_repair.rbac.evaluation.aggregation import selects
-from rbac_repair.rbac.evaluation.policy import Policy, rule_allows
+from rbac_repair.rbac.evaluation.policy import Policy
 
 PERMISSIONS_IN_A_ROLE = 100
 ROLES_OF_AN_OWNER = 100
@@ -123,6 +123,8 @@ class _Planner:
         if self._left <= 0:
             self.outcome.put_off += len(claims)
             return
+        claims = sorted(claims, key=lambda each: (-each.times, each.permission))
+        claims, later = claims[:PERMISSIONS_AT_ONCE], claims[PERMISSIONS_AT_ONCE:]
         is_bound = slot.role_binding in self._policy.objects
         denied = set().union(*map(self._denials.against, claims))
 
@@ -139,7 +141,7 @@ class _Planner:
         earlier = {each for each in slot.held(self._policy) if is_bound or is_safe(each)}
         proposed = self._proposed(slot, probation, {*earlier, *(claim.permission for claim in claims)})
         given, proofs = set(earlier), {}
-        for claim in sorted(claims, key=lambda each: (-each.times, each.permission)):
+        for claim in claims:
             widest, *beside = proposed.get(claim.permission, (claim.permission,))
             main = next(filter(is_safe, (widest, claim.permission)), None)
             if main is None:
@@ -152,6 +154,7 @@ class _Planner:
                     self.outcome.held.append(Held(claim, _FULL, True))
                 else:
                     given, proofs[main] = grown, claim.as_asked
+        self.outcome.put_off += len(uncovered((claim.permission for claim in later), given))
         if not proofs:
             return
         writes = [Write(role, slot.new_role(given, self._scene.now, role))]
@@ -164,7 +167,7 @@ class _Planner:
     def _would_give(self, probation: Probation, permission: Permission) -> bool:
         """What someone has since taken out of the role, the binding would not give today."""
         rules = self._policy.rules(probation.role) if probation.role in self._policy.objects else probation.rules
-        return gave(probation, permission) and any(rule_allows(rule, permission) for rule in rules)
+        return gave(probation, permission) and rules_give(rules, permission)
 
     def _why_pointless(self, claim: Claim) -> str:
         subject, place = claim.subject, claim.permission.namespace

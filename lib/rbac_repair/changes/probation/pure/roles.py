@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -39,6 +40,8 @@ VERSION = 1
 PURPOSE = "given-back"
 SEE_THE_ROLES = kubectl("To see the roles, run: {}", "get", "clusterroles,roles", "-A", "-l", our_selector(PURPOSE))
 _ANNOTATION = "rbac-repair/given-back"
+_MOST_PERMISSIONS = 1000
+_LONGEST_NOTE = 5000
 
 
 class _Note(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,7 +92,7 @@ def slots_in(policy: Policy) -> dict[Slot, datetime]:
     """Our roles, and when each last grew. A namespace's owner can forge one, so nothing is granted on its word."""
     found = {}
     for ref, obj in policy.objects.items():
-        if ref.name.startswith(f"{PREFIX}{PURPOSE}:") and ref.kind in ROLE_KINDS and is_ours(obj, PURPOSE):
+        if ref.name.startswith(f"{PREFIX}{PURPOSE}:") and ref.kind in ROLE_KINDS and _could_be_ours(obj):
             with suppress(InputError):
                 note = read_record(annotations_of(obj).get(_ANNOTATION), _Note, VERSION, str(ref))
                 if (slot := Slot(note.binding, note.subject, ref.namespace)).role == ref:
@@ -104,6 +107,13 @@ def needless_slots(policy: Policy, bindings: Collection[Ref]) -> list[Slot]:
 
 def plan_removal(policy: Policy, slots: Iterable[Slot]) -> tuple[Write, ...]:
     return in_safe_order(Write(obj, None) for slot in slots for obj in _unshared_objects(policy, slot))
+
+
+def _could_be_ours(role: Obj) -> bool:
+    """A short rule can stand for millions of permissions."""
+    size = sum(math.prod(len(each or ()) or 1 for each in rule.values()) for rule in role.get("rules") or ())
+    is_small = size <= _MOST_PERMISSIONS and len(annotations_of(role).get(_ANNOTATION, "")) <= _LONGEST_NOTE
+    return is_small and is_ours(role, PURPOSE)
 
 
 def _is_covered(policy: Policy, slot: Slot) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace as with_fields
 from datetime import datetime
-from itertools import chain, zip_longest
+from itertools import chain, count, zip_longest
 
 from msgspec.structs import replace
 
@@ -88,6 +88,12 @@ class Queue:
 def tenant_of(subject: Subject) -> Subject:
     """Whoever owns a namespace can make any number of service accounts in it, so they count as one."""
     return subject._replace(name="") if subject.kind == "ServiceAccount" else subject
+
+
+def fair_share(asks: Iterable[Ask], most: int) -> list[Ask]:
+    """Up to so many: every subject's first, then every subject's second, and so on."""
+    turns: dict[Subject, Iterator[int]] = defaultdict(count)
+    return sorted(asks, key=lambda ask: next(turns[ask.need.subject]))[:most]
 
 
 def is_allowed(policy: Policy, subject: Subject, groups: Iterable[str], permission: Permission) -> bool:
