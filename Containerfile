@@ -13,8 +13,9 @@ COPY . .
 RUN python3 -m venv /tools \
     && /tools/bin/pip install --constraint requirements/dev.txt hatchling \
     && /tools/bin/hatchling build --target wheel \
-    && python3 -m venv --without-pip /opt/rbac-repair \
-    && /tools/bin/pip --python /opt/rbac-repair/bin/python install --constraint requirements/charm.txt dist/*.whl
+    && python3 -m venv /opt/rbac-repair \
+    && /opt/rbac-repair/bin/pip install --constraint requirements/charm.txt dist/*.whl \
+    && /opt/rbac-repair/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="rbac-repair" org.opencontainers.image.licenses="Apache-2.0"

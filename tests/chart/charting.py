@@ -1,6 +1,8 @@
 """The project's chart under real Helm, and what its account asks of the API server."""
 
 import json
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,9 +23,9 @@ class Helm:
         self._values = home / "values.json"
         self._environment = {"HOME": str(home), "KUBECONFIG": str(kubeconfig or home / "no-cluster")}
 
-    def attempt(self, *words, **values):
+    def attempt(self, *words, namespace=NAMESPACE, **values):
         self._values.write_text(json.dumps({"image": IMAGE} | values))
-        command = [self._program, *words, "--namespace", NAMESPACE, "--values", self._values]
+        command = [self._program, *words, "--namespace", namespace, "--values", self._values]
         return subprocess.run(command, env=self._environment, capture_output=True, text=True, timeout=300)
 
     def run(self, *words, **values):
@@ -33,6 +35,14 @@ class Helm:
 
     def render(self, **values):
         return list(filter(None, yaml.safe_load_all(self.run("template", RELEASE, CHART, **values))))
+
+
+def write_webhook_file(plane, notes):
+    """Runs the command in the chart's notes as printed, in the plane's folder."""
+    script = re.search(r"^\(umask.*?^END\n", notes, re.MULTILINE | re.DOTALL)[0]
+    environment = {"PATH": f"{plane.bin}{os.pathsep}{os.defpath}", "KUBECONFIG": plane.kubeconfig, "HOME": plane.folder}
+    subprocess.run(["sh", "-ec", script], cwd=plane.folder, env=environment, check=True)
+    return plane.folder / "audit-webhook.yaml"
 
 
 def of_kind(objects, *kinds):
@@ -62,4 +72,4 @@ def asked(events):
 
 def granted(objects):
     rules = [rule for obj in objects for rule in obj.get("rules", ())]
-    return {(verb, resource) for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}
+    return {(verb, resource) for rule in rules for verb in rule["verbs"] for resource in rule.get("resources", ())}

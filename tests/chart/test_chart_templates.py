@@ -1,10 +1,25 @@
 """What Helm renders, and what it refuses."""
 
+import importlib.metadata
+
 import pytest
 import yaml
 
 import rbac_repair
-from charting import ACCOUNT, CHART, HELM_3, HELM_4, RELEASE, Helm, granted, of_kind, pod_spec, restricted_namespace
+from charting import (
+    ACCOUNT,
+    CHART,
+    HELM_3,
+    HELM_4,
+    NAMESPACE,
+    RELEASE,
+    Helm,
+    granted,
+    of_kind,
+    pod_spec,
+    restricted_namespace,
+    write_webhook_file,
+)
 from rbac_repair.cli import cli
 from rbac_repair.model.settings import CNIS, validate_settings
 from rbac_repair.usage.pure.sheet import MOST_SHEETS, sheet_ref
@@ -47,10 +62,7 @@ def test_helm_finds_no_fault(tmp_path, version):
 
 
 def test_the_chart_keeps_up_with_the_program():
-    [version] = (
-        line for line in (CHART.parents[1] / "pyproject.toml").read_text().splitlines() if "version = " in line[:10]
-    )
-    assert version == f'version = "{yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]}"'
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == importlib.metadata.version("rbac-repair")
     schema = yaml.safe_load((CHART / "values.schema.json").read_text())
     assert set(schema["properties"]["settings"]["properties"]["cni"]["enum"]) == set(CNIS)
 
@@ -132,3 +144,28 @@ def test_the_api_server_takes_every_object_and_the_pod_under_restricted_pod_secu
     done = any_plane.kubectl("create", "--dry-run=server", "-f", "-", input=yaml.safe_dump_all([*objects, pod]))
     assert done.stdout.count("created") == len(objects) + 1
     assert spec["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+@pytest.mark.matrix
+def test_the_credentials_last_until_their_secret_is_deleted_and_are_never_printed(plane, tmp_path):
+    helm, balanced = Helm(tmp_path, plane.kubeconfig, HELM_4), {"service": {"type": "LoadBalancer"}}
+
+    def webhook_after_upgrade(address, **values):
+        notes = helm.run("upgrade", "--install", RELEASE, CHART, "--create-namespace", **balanced, **values)
+        status = {"status": {"loadBalancer": {"ingress": [address]}}}
+        plane.api.patch(f"/api/v1/namespaces/{NAMESPACE}/services/{RELEASE}/status", status)
+        file = write_webhook_file(plane, notes)
+        assert file.stat().st_mode & 0o777 == 0o600
+        config = yaml.safe_load(file.read_text())
+        cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+        assert token not in notes
+        return cluster["server"], cluster["certificate-authority-data"], token
+
+    server, *first = webhook_after_upgrade({"hostname": "watcher.invalid"})
+    assert server == "https://watcher.invalid"
+    assert webhook_after_upgrade({"ip": "2001:db8::1"}, allowChanges=True) == ("https://[2001:db8::1]", *first)
+    plane.api.delete(f"/api/v1/namespaces/{NAMESPACE}/secrets/{RELEASE}-webhook")
+    assert not set(first) & set(webhook_after_upgrade({"ip": "192.0.2.1"}))
+
+    twin = helm.attempt("install", RELEASE, CHART, "--create-namespace", namespace="other")
+    assert "exists and cannot be imported" in twin.stderr

@@ -37,7 +37,7 @@ def test_the_wheel_repairs_as_a_kubectl_plugin_and_completes_in_a_shell(plane, t
     assert list(programs.parent.glob("lib/*/site-packages/rbac_repair/py.typed"))
     assert not list(programs.parent.glob("lib/*/site-packages/ops"))
     shipped = {path.name for path in (programs.parent / "share/rbac-repair").iterdir()}
-    assert shipped == {"alert-rules.yaml", "rbac-repair.service", "rbac-repair.timer"}
+    assert shipped == {"alert-rules.yaml", "rbac-repair.service", "rbac-repair.timer", "rbac-repair-watch.service"}
     assert os.access(programs / "rbac-repair-upkeep", os.X_OK)
 
     install_kube_system(plane)

@@ -23,6 +23,17 @@ rules:
     verbs: [list]
   - {apiGroups: [""], resources: [endpoints, services], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  # Whoever writes one of these needs a further permission, which only the object shows.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+    verbs: [list]
+  - {apiGroups: [certificates.k8s.io], resources: [clustertrustbundles], verbs: [list]}
+  # Whether the Node authorizer runs, where a wide binding hides that.
+  - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
 {{ include "rbac-repair.binding" (dict "root" . "kind" "ClusterRole" "name" $name) }}
 {{- range .Values.settings.namespaces }}
