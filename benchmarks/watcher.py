@@ -32,7 +32,7 @@ def intake(scale):
             words = "watch", "--once", "--audit-log", log, "--name", megabytes, "--kubeconfig", plane.kubeconfig
             ours = measure(*_ONE_CORE, TOOL, *words, *QUIET, times=1)
             theirs = measure(*_ONE_CORE, lab.programs.prefix("jq") / "bin/jq", "-c", REQUEST, log, times=1)
-            work, detail = f"watch, {megabytes} MB", f"{ours}; jq {theirs}; {ours.output.strip().splitlines()[-1]}"
+            work, detail = f"watch, {megabytes} MB", f"{ours}; jq {theirs}; {ours.output.strip().splitlines()[0]}"
             verdict(f"{work} on one core, against jq", theirs.seconds / ours.seconds, at_least=0.5, detail=detail)
             verdict(f"{work}: memory", ours.megabytes, at_most=200, unit=" MB")
             peaks.append(ours.megabytes)
@@ -62,7 +62,7 @@ def record(scale):
             detail = f"{early:.0f} MB at first, and {_megabytes(watcher, 'VmRSS'):.0f} MB after {_MINUTES} minutes"
         sheets = plane.api.get(_SHEETS)["items"]
         size = sum(len(json.dumps(each["data"])) + sum(map(_bytes, each["binaryData"].values())) for each in sheets)
-        held = f"{len(sheets)} ConfigMaps; {first.output.strip().splitlines()[-1]}"
+        held = f"{len(sheets)} ConfigMaps; {first.output.strip().splitlines()[0]}"
         verdict("record of 2,000 subjects over 90 days", size / 1e6, at_most=5, unit=" MB", detail=held)
         verdict("record: writes a minute", len(writes) / _MINUTES, at_most=1, unit="")
         verdict("watch, running with that record: memory", peak, at_most=200, unit=" MB", detail=detail)

@@ -97,8 +97,9 @@ class FullEntry(Entry):
             self.created = target.name
         name = "" if self.verb in ("create", "deletecollection") and not target.subresource else target.name
         namespace = "" if self.verb in ("create", "update", "patch") else target.namespace
-        parts = target.api_group, f"/{target.resource}", target.subresource, namespace, name
-        if self.uri.startswith("/api") and ("%" in self.uri or all(part in self.uri for part in parts)):
+        uri = self.uri
+        has_target = target.api_group in uri and f"/{target.resource}" in uri and target.subresource in uri
+        if uri.startswith("/api") and ((has_target and namespace in uri and name in uri) or "%" in uri):
             return False
         root = f"/apis/{target.api_group}/v1" if target.api_group else "/api/v1"
         scope = f"/namespaces/{target.namespace}" if target.namespace else ""

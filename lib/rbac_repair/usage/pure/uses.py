@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
 
 from rbac_repair.model.permission import MANY, MOST_NAMES
+from rbac_repair.model.request import Request
 from rbac_repair.model.subject import ACCOUNT_PREFIX, NODE_PREFIX
 from rbac_repair.usage.pure.event import AuditEvent
 
@@ -38,6 +38,8 @@ class Use(msgspec.Struct, gc=False):
     """Where it was last stored."""
     changed: bool = True
     gone: bool = False
+    kin: int = 0
+    """For one of few, the hash of its family. That takes far less memory, and a collision only folds sooner."""
 
     @property
     def count(self) -> int:
@@ -56,12 +58,29 @@ def family(event: AuditEvent) -> AuditEvent:
     name = request.name and MANY
     of_kubelet = request.user.startswith(NODE_PREFIX) and all(each.user == request.user for each in event.implied)
     namespace = MANY if of_kubelet and request.namespace else request.namespace
-    target = request.resource, request.namespace, request.name
-    implied = tuple(
-        replace(each, name=name, namespace=namespace) if (each.resource, each.namespace, each.name) == target else each
-        for each in event.implied
+    implied = event.implied and tuple(
+        _moved(each, namespace, name) if _target(each) == _target(request) else each for each in event.implied
     )
-    return event._replace(request=replace(request, name=name, namespace=namespace), implied=implied)
+    return AuditEvent(_moved(request, namespace, name), event.outcome, event.on_node, implied, *event[4:])
+
+
+def _target(request: Request) -> tuple[str, str, str]:
+    return request.resource, request.namespace, request.name
+
+
+def _moved(request: Request, namespace: str, name: str) -> Request:
+    """`dataclasses.replace` takes three times as long."""
+    return Request(
+        user=request.user,
+        groups=request.groups,
+        verb=request.verb,
+        group=request.group,
+        resource=request.resource,
+        subresource=request.subresource,
+        namespace=namespace,
+        name=name,
+        path=request.path,
+    )
 
 
 class Uses:
@@ -75,30 +94,33 @@ class Uses:
         """Of each, only the requests that it has made since this time are sure to be among the rows."""
         self.room = MOST_ROWS
         self._names: Counter[int] = Counter()
-        """By a family's hash, which takes far less memory. A collision only folds names a little sooner."""
-        self._folded: set[AuditEvent] = set()
+        self._folded: set[int] = set()
         self._weights: Counter[str] = Counter()
         self._weight = 0
         for event, use in (rows or {}).items():
+            use.kin = hash(family(event)) if use.one_of_few else 0
             self._insert(event, use)
         self.added = 0
         """How many rows were new."""
 
     def row(self, event: AuditEvent, time: int, *, foldable: bool = False) -> tuple[AuditEvent, Use]:
         """The row in which the event counts. With `foldable`, no rule lists its name."""
-        if foldable and (wide := family(event)) in self.rows:
-            return wide, self.rows[wide]
-        if use := self.rows.get(event):
+        wide = family(event) if foldable else event
+        if use := self.rows.get(wide):
             if use.one_of_few and not foldable:
+                _change(self._names, use.kin, -1)
                 use.one_of_few = False
+            return wide, use
+        if foldable and (use := self.rows.get(event)):
             return event, use
-        if foldable and (wide == event or self._names[hash(wide)] >= MOST_NAMES):
+        kin = hash(wide) if foldable else 0
+        if foldable and (self._names[kin] >= MOST_NAMES or wide == event):
             event, foldable = wide, False
-            self._folded.add(wide)
+            self._folded.add(kin)
         if self._weight >= self.room or self._weights[event.request.user] >= MOST_ROWS_EACH:
             self.trim()
         self.added += 1
-        self._insert(event, use := Use(time, time, one_of_few=foldable))
+        self._insert(event, use := Use(time, time, one_of_few=foldable, kin=kin))
         return event, use
 
     def include(self, event: AuditEvent, count: int, first: int, last: int) -> None:
@@ -108,8 +130,7 @@ class Uses:
 
     def settle(self) -> None:
         """Move the counts of single names into the families that have been folded since the last call."""
-        users = {each.request.user for each in self._folded}
-        for event in [each for each, use in self.rows.items() if use.one_of_few and each.request.user in users]:
+        for event in [each for each, use in self.rows.items() if use.one_of_few and use.kin in self._folded]:
             if use := self.rows.get(family(event)):
                 use.add(self._remove(event))
         self._folded.clear()
@@ -157,7 +178,7 @@ class Uses:
         self._weight += weight
         _change(self._weights, request.user, weight)
         if use.one_of_few:
-            _change(self._names, hash(family(event)), sign)
+            _change(self._names, use.kin, sign)
 
 
 def _change(counts: Counter[_Key], key: _Key, by: int) -> None:

@@ -10,10 +10,11 @@ from datetime import datetime, timedelta, timezone
 
 import msgspec
 
+from rbac_repair.model.objects import HOME
 from rbac_repair.model.permission import MANY
 from rbac_repair.model.span import Span
-from rbac_repair.model.stored import BAD_JSON, clipped, now
-from rbac_repair.model.subject import MASTERS
+from rbac_repair.model.stored import BAD_JSON, now
+from rbac_repair.model.subject import ACCOUNT_PREFIX, MASTERS
 from rbac_repair.rbac.evaluation.policy import Policy
 from rbac_repair.usage.pure.entry import Entry, FullEntry
 from rbac_repair.usage.pure.event import AuditEvent, event_of
@@ -34,6 +35,7 @@ _MOST_LEASES = 50
 _CACHE_BYTES = 24 << 20
 _CACHE_OVERHEAD = 250
 _LONGEST_URL = 2000
+_BUILT_IN_USERS = "system:kube-", f"{ACCOUNT_PREFIX}{HOME}:"
 _LARGEST_ROW = 100_000
 
 _Row = tuple[AuditEvent, Use]
@@ -113,7 +115,7 @@ class Intake:
             packed = _pack(msgspec.structs.replace(entry, response_status=fold_message(status, name)))
         if folded != uri and (row := self._known.get((packed, folded))) and not row[1].gone:
             return row
-        entry.uri = clipped(uri, _LONGEST_URL)
+        entry.uri = uri[:_LONGEST_URL]
         if (event := event_of(entry)) is None:
             return None
         if len(packed) > _LARGEST_ROW and len(_pack(event)) > _LARGEST_ROW:
@@ -139,8 +141,10 @@ class Intake:
         request = event.request
         if event.outcome != "allowed" or event.implied or not request.resource:
             return False
-        anywhere = replace(request, name="", namespace="")
-        return MASTERS in request.groups or (request.user.startswith("system:") and self._defaults.allows(anywhere))
+        if MASTERS in request.groups:
+            return True
+        is_candidate = request.user.startswith(_BUILT_IN_USERS)
+        return is_candidate and self._defaults.allows(replace(request, name="", namespace=""))
 
 
 class _Batch(Tally):
@@ -170,11 +174,18 @@ class _Batch(Tally):
     def note_times(self, entries: Iterable[FullEntry]) -> list[int]:
         """A time in the future shows nothing of what was seen, and counts as none."""
         seconds, latest = [], time.time() + _CLOCK_SKEW
+        known: dict[str, int] = {}
         for entry in entries:
-            moment = entry.take_time()
-            second = int(moment.timestamp()) if moment else 0
-            seconds.append(second if 0 < second < latest else 0)
-            if entry.verb == "update" and seconds[-1] and (lease := entry.own_lease()):
+            text = entry.stage_timestamp
+            # Many events fall in the same second.
+            start = text[:19] if isinstance(text, str) and text.endswith("Z") else ""
+            if second := known.get(start, 0):
+                entry.stage_timestamp = None
+            elif (moment := entry.take_time()) and 0 < moment.timestamp() < latest:
+                second = int(moment.timestamp())
+                known[start] = second if start else 0
+            seconds.append(second)
+            if entry.verb == "update" and second and (lease := entry.own_lease()):
                 self._note_renewal(lease, entry, _at(second))
         if spans := merged(map(_at, set(seconds) - {0})):
             before = self._source.timeline.span
