@@ -11,7 +11,7 @@ import yaml
 
 from audit_samples import allowed, event
 from lab import faults
-from narrow_scenes import account, day_log
+from narrow_scenes import WIDE, account, day_log, kept, wide_binding
 from path_scenes import group, holder, rule
 from rbac_repair import InputError, format_report, narrow, undo
 from scenes import (
@@ -189,6 +189,9 @@ def test_one_that_fails_is_put_back_alone_and_a_signal_puts_back_all(plane, tmp_
         run(narrow, plane, kubeconfig=proxy.kubeconfig, **options)
     assert (sum(map(is_removal, proxy.calls)), present(plane, "a", "b", "c")) == (3, ["a", "b", "c"])
     assert not [name for name in our_names(plane) if "probation" in name]
+    plane.api.delete(f"{RBAC}/clusterrolebindings/c")
+    assert states(run(narrow, plane, dry_run=True, **options)) == {"a": "ready", "b": "ready"}
+    plane.apply(admin("c"))
 
     def refuse_b(exchange):
         if exchange.body["spec"].get("user") == B and any(map(is_removal, proxy.calls)):
@@ -209,6 +212,7 @@ def test_one_that_fails_is_put_back_alone_and_a_signal_puts_back_all(plane, tmp_
     assert (present(plane, "a"), our_names(plane)) == (["a"], set())
 
 
+@pytest.mark.matrix
 def test_a_run_that_was_killed_among_its_removals_is_finished_only_whole(plane, tmp_path):
     plane.apply(admin("a"), admin("b"), admin("c"))
     log = day_log(tmp_path, lists(A), lists(B), lists(C))
@@ -259,6 +263,7 @@ def test_without_a_watcher_a_second_run_gives_back_until_undo(plane, tmp_path):
     assert given_back(all_bindings=True) == [B]
 
 
+@pytest.mark.matrix
 def test_the_plan_is_a_line_for_each_binding_and_yaml_is_the_change_to_commit(plane, tmp_path):
     names = [f"app-{number}" for number in range(30)]
     plane.apply(*map(admin, names), admin("charted", labels=HELM))
@@ -277,6 +282,13 @@ def test_the_plan_is_a_line_for_each_binding_and_yaml_is_the_change_to_commit(pl
     plane.api.delete(f"{RBAC}/clusterrolebindings/charted")
     plane.settle()
     assert (may_list(plane, account("charted")), len(list(yaml.safe_load_all(as_yaml)))) == (True, 28 * 4)
+
+
+def test_the_plan_for_one_binding_of_many_accounts_is_a_line_for_each(plane, tmp_path):
+    plane.apply(wide_binding())
+    log = day_log(tmp_path, *(lists(account(f"app-{number}")) for number in range(100)))
+    plan = run(narrow, plane, binding=WIDE, audit_log=log, dry_run=True)
+    assert (len(kept(plan)), len(format_report(plan).splitlines()) < 125) == (100, True)
 
 
 @pytest.mark.parametrize("options", [{}, {"binding": "a", "all_bindings": True}, {"binding": "a", "probation": "soon"}])

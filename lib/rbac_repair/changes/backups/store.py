@@ -80,15 +80,9 @@ class BackupStore:
 
         self._change(listed)
 
-    def record_taken_back(self, refs: Collection[Ref], result: Policy) -> None:
-        """An unfinished backup stays so, since its other removals have not been verified."""
-
-        def marked(backup: Backup) -> Backup:
-            rest = backup.taken_back(refs)
-            return rest.closed(result.objects) if backup.finished else rest
-
+    def record_taken_back(self, refs: Collection[Ref]) -> None:
         if refs and self.backup:
-            self._change(marked)
+            self._change(lambda backup: backup.taken_back(refs))
 
     def renewing(self) -> tuple[str, ...] | None:
         """As stored now, for another reset may have written it."""

@@ -128,7 +128,7 @@ class Campaign:
             callers = {(each.user, each.groups) for each in self._log.use_of(binding).by_rbac}
             callers.update((each.user, each.groups) for each in subjects_of(binding))
             shared = {grant.binding for each in callers for grant in pool.grants_to(*each, ref.namespace or None)}
-            others = (lasting.objects[each] for each in sorted(shared & staying - {ref}))
+            others = (lasting.objects[each] for each in sorted((shared - {ref}) & staying))
             partners = [each for each in others if uncovered(given, given_by(policy, each))]
             if partners and ref not in settled:
                 again[ref] = self._candidate(binding, Extended(self._ground.rest, partners))

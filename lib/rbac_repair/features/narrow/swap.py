@@ -53,7 +53,9 @@ class Swap:
         self._store.record(removals(self._going))
         self._add()
         self._confirm([each for each in self._going if not each.removed])
-        if not (at_stake := [each for each in self._ready if each.removed or each.ref not in self._failures]):
+        at_stake = [each for each in self._ready if each.removed or each.ref not in self._failures]
+        self._store.record_taken_back(self._failures.keys() - {each.ref for each in at_stake})
+        if not at_stake:
             return self._failures
         with self._writer.guard(self._putting_back(at_stake)):
             self._probation.begin([each.binding for each in self._going], self._store.ref.name)
@@ -63,7 +65,6 @@ class Swap:
             if failed := [each for each in at_stake if each.ref in self._failures]:
                 self._writer.roll_back(self._putting_back(failed))
         if self._going:
-            self._store.record_taken_back(self._failures, result)
             self._store.finish(result)
         return self._failures
 
@@ -134,6 +135,7 @@ class Swap:
         found = zip(candidates, side_by_side(self._cluster.get, refs), strict=True)
         writer.apply_all(Write(None, portable(each.binding)) for each, present in found if present is None)
         self._probation.end(refs)
+        self._store.record_taken_back(set(refs))
 
     def _fail(self, clause: str, refused: Mapping[Ref, Sequence[Request]]) -> None:
         for ref, requests in refused.items():

@@ -102,12 +102,12 @@ def undo(
             converge(lambda: _restore(writer, _still_to_do(cluster, stored, plan) if plan.writes else []))
             failures += _withdraw(writer, stored, withdrawal) if withdrawal else ()
             probations.end(cluster, [ref for ref in stored.removed if ref in restored.objects and not failures])
-            # This is the last write, so an undo that is cut off is taken up again, and steps back no further.
+            # These are the last writes, so an undo that is cut off is taken up again, and steps back no further.
             if anchored and stored.changed_others and not (left_out or failures):
                 store = BackupStore(cluster, name, stored)
-                if only:
-                    store.record_taken_back([only], restored)
-                else:
+                store.record_taken_back([only] if only else ())
+                # An interrupted run's other removals have yet to be verified.
+                if stored.finished or not only:
                     store.finish(restored)
         except AdmissionError as error:
             failures.append(admission_finding(error))
