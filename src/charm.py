@@ -3,8 +3,10 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -132,8 +134,10 @@ class RbacRepairCharm(ops.CharmBase):
     def _reconcile(self, *, wait_for_pods: bool = False) -> bool:
         """What every hook does. Returns whether the other units should look at the cluster too."""
         upkeep, leads = Upkeep(self._connection, HOOK_SECONDS), self.unit.is_leader()
-        self._service.tend()
         revoked = leads and upkeep.end_expired_grants() | upkeep.serve_relations(self._permissions)
+        # A wrong option must not keep the service from running. An error here comes again below.
+        with suppress(rbac_repair.Error):
+            self._service.tend()
         repairs = leads and self._config.hooks_repair
         report = self._observe(partial(self._repair, wait_for_pods) if repairs else self._check, upkeep)
         if report is None:
@@ -199,4 +203,6 @@ class RbacRepairCharm(ops.CharmBase):
 
 
 if __name__ == "__main__":
+    # A hook is short, and the collector would scan the record's many small objects again and again.
+    gc.set_threshold(100_000, 50, 100)
     ops.main(RbacRepairCharm)

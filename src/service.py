@@ -70,11 +70,11 @@ class Service(ops.Object):
     def tend(self) -> dict[str, str]:
         """Bring the service in line with the options, once in a hook. Returns the `watchers` for `check`."""
         if self._watchers is None:
-            self._watchers = {}
             if flags_file := self._connection.flags_file:
-                self._watchers[self.watcher] = "" if self._ensure(flags_file) else "is not running"
+                self._watchers = {self.watcher: "" if self._ensure(flags_file) else "is not running"}
             else:
                 self.remove()
+                self._watchers = {}
         return self._watchers
 
     def outdate(self) -> None:
@@ -92,7 +92,6 @@ class Service(ops.Object):
 
     def remove(self) -> None:
         """Its part of the record stays in the cluster."""
-        shutil.rmtree(self._folder, ignore_errors=True)
         try:
             if self._unit_file.exists():
                 _systemctl("disable", "--now", self._unit_file.name)
@@ -100,6 +99,8 @@ class Service(ops.Object):
                 _systemctl("daemon-reload")
         except (OSError, subprocess.SubprocessError) as error:
             logger.error("Cannot remove the service %s: %s", self.name, _cause(error))
+        # Its last save needs the kubeconfig.
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _ensure(self, flags_file: Path) -> bool:
         """Returns whether it runs."""

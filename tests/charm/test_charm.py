@@ -81,6 +81,7 @@ def test_without_an_audit_log_the_switch_is_never_advised(permissive_plane):
     assert status.message.startswith("Cannot tell whether to switch: no audit log was read")
 
 
+@pytest.mark.matrix
 def test_after_the_switch_refused_identities_are_counted_until_they_are_allowed(plane):
     unit = lab.Unit(plane, config=RBAC_NODE, control_plane=True)
     for name in ("jo", "sam", "jo"):
@@ -218,6 +219,7 @@ def test_each_fault_of_access_gets_one_status_and_never_an_error(plane):
     assert not marker.exists()
 
 
+@pytest.mark.matrix
 def test_the_models_proxy_is_used_but_never_for_loopback(plane):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -240,6 +242,7 @@ def test_a_hook_on_a_healthy_cluster_logs_nothing_of_its_requests(plane):
     ("principal", "step"),
     [("microk8s", "Run: juju config microk8s rbac=true"), ("k8s", "Switch the API server to RBAC,Node.")],
 )
+@pytest.mark.matrix_except(principal=["microk8s"])
 def test_the_switch_is_the_one_that_the_principals_charm_has(permissive_plane, principal, step):
     backfill(permissive_plane)
     unit = lab.Unit(permissive_plane, config=RBAC_NODE, control_plane=True, principal=principal)

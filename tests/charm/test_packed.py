@@ -46,7 +46,8 @@ def imports_within_the_charms_reach():
     # The graph does not read the stub through which the public names are loaded.
     named |= {getattr(rbac_repair, name).__module__ for name in rbac_repair.__all__}
     roots = named & graph.modules
-    for module in roots.union(*map(graph.find_upstream_modules, roots)):
+    # The charm's watcher listens on no port.
+    for module in roots.union(*map(graph.find_upstream_modules, roots)) - {"rbac_repair.features.watch.server"}:
         path = CHECKOUT / "lib" / module.replace(".", "/")
         statements += imports_in(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
     return sorted(set(map(ast.unparse, statements)))

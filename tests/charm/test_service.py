@@ -70,6 +70,15 @@ def test_it_runs_until_the_unit_goes_and_keeps_the_record_between_hooks(plane):
     assert [(each.name, each.is_running) for each in run(rbac_repair.read_watchers, plane)] == [(unit.name, False)]
 
 
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
+def test_systemd_accepts_the_unit_file(plane):
+    unit = lab.Unit(plane, control_plane=True)
+    unit.systemd.refusal = "Only the file is wanted."
+    unit.hook("config-changed")
+    verified = subprocess.run(["systemd-analyze", "verify", *unit.systemd.unit_files], capture_output=True, text=True)
+    assert (verified.returncode, verified.stderr) == (0, "")
+
+
 @pytest.mark.matrix
 def test_it_is_restarted_only_for_what_it_depends_on_and_only_root_reads_its_credentials(plane):
     unit = lab.Unit(plane, control_plane=True)
@@ -102,7 +111,8 @@ def test_it_is_restarted_only_for_what_it_depends_on_and_only_root_reads_its_cre
     assert (unit.systemd.unit_files, folder.exists()) == ([], False)
 
 
-def test_a_service_that_does_not_start_is_no_go_and_systemd_accepts_its_file(permissive_plane):
+@pytest.mark.matrix
+def test_a_service_that_does_not_start_is_no_go(permissive_plane):
     backfill(permissive_plane)
     unit = lab.Unit(permissive_plane, control_plane=True, config=RBAC_NODE)
     assert unit.hook("config-changed").message.startswith("Roles staged.")
@@ -113,11 +123,6 @@ def test_a_service_that_does_not_start_is_no_go_and_systemd_accepts_its_file(per
     step = "On its machine, run: journalctl -u rbac-repair-0-watch"
     assert unit.status == ("blocked", f"The watch service is not running. {step}")
     assert any("Unit is masked." in line for line in unit.log)
-
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("systemd-analyze is not installed")
-    verified = subprocess.run(["systemd-analyze", "verify", *unit.systemd.unit_files], capture_output=True, text=True)
-    assert (verified.returncode, verified.stderr) == (0, "")
 
 
 @pytest.mark.matrix

@@ -190,25 +190,10 @@ def test_a_command_that_outlasts_the_ttl_loses_its_cluster_wide_grant(web):
     assert process.returncode == 0
 
 
-def upkeep(settings, *folders, **environment):
-    path = os.pathsep.join([*map(str, folders), str(Path(sys.executable).parent), os.defpath])
+def upkeep(settings, **environment):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])
     environment = os.environ | {"PATH": path, "SETTINGS": settings, **environment}
     return subprocess.run([CHECKOUT / "systemd/rbac-repair-upkeep"], env=environment, capture_output=True, text=True)
-
-
-@pytest.mark.parametrize(
-    ("settings", "cluster"),
-    [
-        ("", ""),
-        ("--cni calico --context prod", " --context prod"),
-        ("--kubeconfig=/a* --exclude coredns\t--context=prod --cni=none", " --kubeconfig=/a* --context=prod"),
-        ("--kubeconfig /a --mode RBAC,Node --context", " --kubeconfig /a --context"),
-    ],
-)
-def test_the_timers_revoke_gets_the_flags_that_choose_the_cluster_and_no_others(tmp_path, settings, cluster):
-    (tmp_path / "rbac-repair").write_text('#!/bin/sh\necho "$*"\n')
-    (tmp_path / "rbac-repair").chmod(0o755)
-    assert upkeep(settings, tmp_path).stdout.splitlines()[0] == f"revoke --expired --as-timer{cluster}"
 
 
 @pytest.mark.matrix

@@ -91,7 +91,7 @@ def test_a_refused_account_yields_one_request_and_approving_it_allows_that_call_
     assert stored_requests(web) == []
 
 
-def test_every_unit_files_but_only_the_leader_clears_and_a_denial_holds(web):
+def test_a_followers_service_files_and_the_leader_clears_and_a_denial_holds(web):
     follower = lab.Unit(web, leader=False, control_plane=True, config=COLLECTING)
     leader = lab.Unit(web, config=COLLECTING)
     refuse(web, APP, SETTINGS)
@@ -99,11 +99,11 @@ def test_every_unit_files_but_only_the_leader_clears_and_a_denial_holds(web):
     follower.hook("update-status")
     ids = {row["subject"]: row["id"] for row in pending(web)}
     assert leader.action("deny", id=ids[APP], reason="No").failure is None
-    assert leader.status == ("active", "Ready. 1 pending request")
+    assert leader.status.message.startswith("Ready. Refused now: 1 identity. 1 pending request.")
 
-    web.apply(READER, binding("reader", "reader", user("jo")))
     refuse(web, APP, SETTINGS)
     follower.hook("update-status")
+    web.apply(READER, binding("reader", "reader", user("jo")))
     assert (len(stored_requests(web)), pending(web)) == (2, ())
     assert leader.hook("update-status") == ("active", "Ready")
     assert len(stored_requests(web)) == 1

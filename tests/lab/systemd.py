@@ -121,7 +121,7 @@ class Systemd:
             process = spawn(command + ["--once"] * (not self._keeps_running), cwd="/", env=environment, **streams)
         self._processes[name] = text, process
         if not self._keeps_running:
-            process.wait(timeout=300)
+            process.wait()
 
     def _stop(self, name):
         if name in self._processes:

@@ -21,6 +21,8 @@ def excuse_the_corrected(
     Returns the verdicts on the rest. Only the record of use says when a request was last made.
     """
     log, unsettled = checked_logs.log, verdicts.refused | (verdicts.undecided.keys() - verdicts.of_gone_pods)
+    if not unsettled:
+        return verdicts
     users = {request.user for request in verdicts.counts}
     theirs = [event for event in log.last_seen if any(each.user in users for each in (event.request, *event.implied))]
     kubelets = {each.user for each in unsettled if each.namespace == "kube-node-lease" and each.verb not in READS}
