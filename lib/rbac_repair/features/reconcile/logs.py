@@ -10,7 +10,7 @@ from datetime import timedelta
 from rbac_repair.access.source import Source
 from rbac_repair.features.reconcile.recent_refusals import is_recent
 from rbac_repair.model.codes import Codes
-from rbac_repair.model.command import suggest
+from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.usage.cluster_record import read_watchers
 from rbac_repair.usage.evidence import Evidence
@@ -21,7 +21,7 @@ from rbac_repair.usage.reader import UsageRecord
 # A watcher saves once a minute.
 _SILENT_AFTER = timedelta(minutes=5)
 _WAIT = suggest("Wait, then run: {}", "check")
-_SEE_ITS_LOG = "The watcher's own log gives the cause."
+_REVIVE = joined("Start it, or see its own log for the cause.", suggest("Or give the logs with {}.", audit_log=True))
 
 
 @dataclass
@@ -73,7 +73,7 @@ def note_watchers(checked_logs: CheckedLogs, expected: Mapping[str, str]) -> Non
     watchers = evidence.log.watchers or (read_watchers(live) if expected and (live := evidence.source.live) else ())
     silences = _silences(evidence, watchers, expected)
     checked_logs.unreported += silences
-    gaps = (Gap(Codes.INCOMPLETE, f"the watcher of {name} {why}", _SEE_ITS_LOG) for name, why in silences.items())
+    gaps = (Gap(Codes.INCOMPLETE, f"the watcher of {name} {why}", _REVIVE) for name, why in silences.items())
     checked_logs.gaps[:0] = (*gaps, *_faults(watchers))
 
 
