@@ -137,7 +137,7 @@ class Service(ops.Object):
         files = {kubeconfig: given} if isinstance(given, str) else {}
         # In a packed charm this is the link in its venv, which dispatch makes.
         words = [sys.executable, "-m", "rbac_repair", "watch", f"--name={self.watcher}", f"--flags-file={flags_file}"]
-        words.append(f"--kubeconfig={kubeconfig if files else given}")
+        words += ["--runner=charm", f"--kubeconfig={kubeconfig if files else given}"]
         words += [] if self._config.hooks_repair else ["--report-only"]
         words += [] if self._config.collect_requests else ["--no-file-requests"]
         words += [f"--take-over={self._memory_file}"] if self._memory_file.exists() else []

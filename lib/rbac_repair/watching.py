@@ -17,6 +17,7 @@ from rbac_repair.changes.probation.store import clear_ended
 from rbac_repair.changes.requests.filing import clear_settled_requests
 from rbac_repair.features.grants.listing import list_requests
 from rbac_repair.features.grants.revoke import list_grants, revoke
+from rbac_repair.features.grants.upkeep import Runner
 from rbac_repair.features.reconcile.check import check
 from rbac_repair.features.reconcile.repair import repair as repair_roles
 from rbac_repair.features.watch.chores import Chore
@@ -27,11 +28,10 @@ from rbac_repair.features.watch.refusals import Refusals
 from rbac_repair.features.watch.watcher import Inputs, Watcher
 from rbac_repair.files.disk import PathLike
 from rbac_repair.kube.reviews import review_self
-from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import joined, suggest
-from rbac_repair.model.errors import InputError
+from rbac_repair.model.errors import InputError, RefusedError
 from rbac_repair.model.mode import DEFAULT_MODE
-from rbac_repair.model.report import Finding, Progress, Report, no_progress
+from rbac_repair.model.report import Progress, Report, no_progress
 from rbac_repair.model.request import Request
 from rbac_repair.model.settings import Options, validate_settings
 from rbac_repair.model.stored import moment_text, now
@@ -66,6 +66,7 @@ def watch(
     file_requests: bool = True,
     mode: str = DEFAULT_MODE,
     take_over: PathLike | None = None,
+    runner: Runner = "timer",
     stop: threading.Event | None = None,
     progress: Progress = no_progress,
     **options: Unpack[Options],
@@ -73,7 +74,7 @@ def watch(
     """Keep the record of use in the cluster, guard probations and do the upkeep, until a signal comes or `stop` is set.
 
     It takes a kubeconfig, and not a connection, since it outlives credentials. With `once` it reads what is new, does
-    each piece of upkeep once, and returns.
+    each piece of upkeep once, and returns. `take_over` and `runner` are for our own charm.
     """
     validate_settings(mode=mode, **options)
     read_flags(flags_file)
@@ -93,11 +94,12 @@ def watch(
     )
     name = name.strip() or socket.gethostname()
     refusals, gauges = Refusals(name, gives_back=not report_only, files=file_requests), Gauges()
-    upkeep = _Upkeep({"mode": mode, "flags_file": flags_file, **options}, refusals, gauges, metrics_file)
+    upkeep = _Upkeep({"mode": mode, "flags_file": flags_file, **options}, refusals, gauges, metrics_file, runner)
     changing = [
         Chore("Cannot end expired grants.", upkeep.end_grants, 30),
         *_if(repair, Chore("Cannot repair.", upkeep.repair, _UPKEEP_EVERY)),
         Chore("Cannot guard probations.", upkeep.tend_probations, _UPKEEP_EVERY),
+        Chore("Cannot clear old records of use.", clear_abandoned, 86400),
     ]
     filing = [
         Chore("Cannot file requests.", refusals.file, 15, lambda: refusals.any_to_file),
@@ -115,7 +117,6 @@ def watch(
             urgent=[Chore("Cannot give back under probation.", refusals.give_back, 1, lambda: refusals.any_to_give)],
             after=[
                 *_if(file_requests, *filing),
-                Chore("Cannot clear old records of use.", clear_abandoned, 86400),
                 *_if(listen or metrics_listen or metrics_file, Chore("Cannot check.", upkeep.check, _UPKEEP_EVERY)),
             ],
             stop=stop or threading.Event(),
@@ -134,6 +135,7 @@ class _Upkeep:
     refusals: Refusals
     gauges: Gauges
     metrics_file: PathLike | None
+    runner: Runner
     swept: float = -_UPKEEP_EVERY
 
     def end_grants(self, cluster: Cluster) -> Report:
@@ -143,8 +145,8 @@ class _Upkeep:
             if not any(row["expires"][0].isdigit() and row["expires"] <= present for row in list_grants(cluster).rows):
                 return Report()
         if not review_self(cluster, _ENDS_GRANTS).allowed:
-            return _not_allowed("Expired grants are not ended", "delete ClusterRoleBindings")
-        report, self.swept = revoke(cluster, expired=True, runner="timer"), time.monotonic()
+            raise _not_allowed("delete ClusterRoleBindings")
+        report, self.swept = revoke(cluster, expired=True, runner=self.runner), time.monotonic()
         return report if report.changes else replace(report, summary="")
 
     def repair(self, cluster: Cluster) -> Report:
@@ -153,7 +155,7 @@ class _Upkeep:
     def tend_probations(self, cluster: Cluster) -> Report:
         self.refusals.gives_back = self.refusals.is_guarding = may_give_back(cluster)
         if not self.refusals.gives_back:
-            return _not_allowed("Nothing is given back under probation", "write roles and bindings")
+            raise _not_allowed("write roles and bindings")
         return replace(clear_ended(cluster), summary="")
 
     def check(self, cluster: Cluster) -> Report:
@@ -165,6 +167,7 @@ class _Upkeep:
         return Report()
 
 
-def _not_allowed(effect: str, lacking: str) -> Report:
-    fix = joined("Give it a role that may.", suggest("Or, if that is meant, add {}.", report_only=True))
-    return Report(findings=(Finding(Codes.UNREAD, "error", f"{effect}, because the watcher may not {lacking}.", fix),))
+def _not_allowed(lacking: str) -> RefusedError:
+    """As an error it is tried again soon: an API server that has just started refuses what RBAC allows."""
+    fix = suggest("Give it a role that may or, if that is meant, add {}.", report_only=True)
+    return RefusedError(joined(f"The watcher may not {lacking}.", fix))

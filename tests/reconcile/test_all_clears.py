@@ -104,7 +104,7 @@ def test_the_record_gives_no_go_over_log_that_was_not_read(permissive_plane, tmp
                 lines([allowed("timer", "get", f"/healthz/{number}", groups=["system:masters"])]) if number else text
             )
             os.utime(copy, (log.stat().st_mtime + number,) * 2)
-    write_log(tmp_path, ticks(5 / 6, 0))
+    write_log(tmp_path, ticks(1, 0))
     for _ in range(2):
         record_once(permissive_plane, audit_log=log)
         assert switch(permissive_plane) == ("no" if loss == "many files" else "unknown")

@@ -51,9 +51,10 @@ def test_each_event_counts_once_across_runs_and_rotation(plane, tmp_path):
     assert [each[:2] for each in plane.writes_since(mark)] == [("update", "configmaps")]
 
 
-def test_a_log_that_is_rotated_away_unread_is_a_gap(plane, tmp_path):
-    record_once(plane, audit_log=write_log(tmp_path, ticks(30, 1 / 6)))
-    report = record_once(plane, audit_log=write_log(tmp_path, asks("pods")))
+@pytest.mark.parametrize("start", [0, 1 / 6])
+def test_a_log_that_is_rotated_away_unread_is_a_gap_whenever_the_next_starts(plane, tmp_path, start):
+    record_once(plane, audit_log=write_log(tmp_path, ticks(30, 0)))
+    report = record_once(plane, audit_log=write_log(tmp_path, [*ticks(start, 0), *asks("pods")]))
     assert gaps(plane) == ["a part of the audit log was rotated away before it was read"]
     assert codes(report, "warning") == {"incomplete"}
 
@@ -187,7 +188,7 @@ def test_the_record_of_a_watcher_that_has_long_gone_is_deleted(plane, tmp_path):
     head = json.loads(sheets(plane)[0]["data"]["watcher.json"]) | {"saved": hours_ago(91 * 24)}
     plane.api.patch(f"{MAPS}/rbac-repair-usage-gone-0", {"data": {"watcher.json": json.dumps(head)}})
     assert stored(plane) is None
-    record_once(plane)
+    record_once(plane, report_only=False)
     assert [each["metadata"]["name"] for each in sheets(plane)] == ["rbac-repair-usage-lab-0"]
 
 

@@ -67,3 +67,15 @@ def test_a_caller_who_may_not_read_the_record_is_told_that_no_log_was_read(recor
     recorded.apply(role("auditor", everything, reviews), binding("auditor", "auditor", user("auditor")))
     report = run(rbac_repair.review, recorded, recorded.kubeconfig_for("auditor"))
     assert next(each for each in report.findings if each.code == "reviewed").details["log"] is None
+
+
+def test_a_watcher_that_may_not_end_grants_does_not_pass_for_a_timer(plane):
+    reads = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
+    keeps = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["create", "update"]}
+    plane.apply(role("keeper", reads, keeps), binding("keeper", "keeper", user("keeper")))
+    report = rbac_repair.watch(plane.kubeconfig_for("keeper"), audit_log=plane.audit_log, once=True)
+    assert [each.message.partition(".")[0] for each in report.findings] == [
+        "Cannot end expired grants",
+        "Cannot guard probations",
+    ]
+    assert codes(run(rbac_repair.grant, plane, subject="jo", clusterrole="system:heapster", ttl=60)) == {"no-timer"}

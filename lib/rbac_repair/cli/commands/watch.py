@@ -29,6 +29,7 @@ from rbac_repair.cli.console import finish, say
 @click.option("--repair", is_flag=True, help="Also apply the roles that components lack, every five minutes.")
 @click.option("--no-file-requests", is_flag=True, help="File no permission requests for what is refused.")
 @click.option("--take-over", type=click.Path(), hidden=True)
+@click.option("--runner", type=click.Choice(["timer", "charm"]), hidden=True)
 @options.mode_options
 @options.settings_options
 @options.cluster_options

@@ -14,7 +14,7 @@ from rbac_repair.access.live import Cluster
 from rbac_repair.changes.writer import Writer
 from rbac_repair.features.watch.pure.intake import lose, shorten
 from rbac_repair.kube.writes import perform
-from rbac_repair.model.errors import ConflictError, InputError, RefusedError
+from rbac_repair.model.errors import ConflictError, InputError
 from rbac_repair.model.objects import HOME, Obj, Ref, is_ours
 from rbac_repair.model.plan import Write
 from rbac_repair.model.report import Report
@@ -149,7 +149,7 @@ class Keeper:
             return
         if other.run > self.head.run:
             cause = f"another has started under the name {self._name}"
-            raise InputError(f"This watcher stops, because {cause}. Give each its own with --name.")
+            raise InputError(f"This watcher stops, because {cause}. Give each a name of its own.")
         self.head.sequence = max(self.head.sequence, other.sequence)
 
     def _list(self, cluster: Cluster, *, whole: bool) -> dict[int, Obj]:
@@ -160,10 +160,10 @@ class Keeper:
 
 
 def clear_abandoned(cluster: Cluster) -> Report:
-    """Delete the sheets of watchers that have saved nothing for 90 days, where this one may."""
+    """Delete the sheets of watchers that have saved nothing for 90 days."""
     writer, oldest = Writer(cluster), time.time() - KEPT_SECONDS
     for sheets in sheets_by_watcher(cluster).values():
-        with suppress(LaterFormatError, RefusedError, ConflictError):
+        with suppress(LaterFormatError, ConflictError):
             if (head := Part(sheets).head) and head.saved.timestamp() < oldest:
                 writer.apply([Write(obj, None) for obj in sheets])
     return Report(changes=writer.changes)

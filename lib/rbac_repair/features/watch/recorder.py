@@ -12,7 +12,7 @@ from rbac_repair.features.watch.chores import Connect
 from rbac_repair.features.watch.following import Follower
 from rbac_repair.features.watch.inbox import STANDARD_INPUT, WEBHOOK, Inbox
 from rbac_repair.features.watch.keeper import Keeper
-from rbac_repair.features.watch.pure.intake import Intake, lose
+from rbac_repair.features.watch.pure.intake import STOPPED, Intake, lose
 from rbac_repair.features.watch.refusals import Refusals
 from rbac_repair.files.disk import STDIN
 from rbac_repair.files.pure.compression import DamagedError, peeked
@@ -32,7 +32,6 @@ _RETRY_SECONDS = 10.0
 _SAVE_SECONDS = 20.0
 _TURN_SECONDS = 0.3
 _LOOK_FOR_LOGS_EVERY = 5.0
-_STOPPED = "the watcher was not running"
 
 Logs = Callable[[], Sequence[Path]]
 """The files to follow now. Raises InputError with a clause if that cannot be said."""
@@ -49,7 +48,7 @@ class Recorder:
         self.read_rules(cluster)
         # Files are read on from where the record says. What was sent meanwhile cannot be had again.
         if source := self.keeper.head.inputs.get(STANDARD_INPUT):
-            source.break_cause = _STOPPED
+            source.break_cause = STOPPED
 
     def read_rules(self, cluster: Cluster) -> Report:
         """Any thread may call this."""
@@ -60,7 +59,7 @@ class Recorder:
     def note_restart(self) -> None:
         """For a watcher that listens. A batch that is sent again may be older than the last that was saved."""
         if (source := self.keeper.head.inputs.get(WEBHOOK)) and source.timeline.logged:
-            lose(source, _STOPPED)
+            lose(source, STOPPED)
 
     def turn(self, *, at_once: bool = False) -> bool:
         """Count for a moment. Returns whether more is waiting."""

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 from rbac_repair.model.errors import InputError
 from rbac_repair.model.objects import Obj, Ref
+from rbac_repair.model.permission import MANY
+from rbac_repair.model.request import Request
 from rbac_repair.model.stored import LaterFormatError
 from rbac_repair.usage.pure.event import AuditEvent
 from rbac_repair.usage.pure.sheet import Watcher, head_of, rows_of, sheet_ref
@@ -41,7 +43,9 @@ class Part:
                 read += 1
         self.is_whole &= read == len(self.head.sheets)
         # An older sheet may still hold the single names that have since been counted together.
-        for event in [each for each, use in rows.items() if use.one_of_few and family(each) in rows]:
+        folded = {_kind(each.request) for each in rows if MANY in (each.request.name, each.request.namespace)}
+        single = (each for each, use in rows.items() if use.one_of_few and _kind(each.request) in folded)
+        for event in [each for each in single if family(each) in rows]:
             del rows[event]
         return rows
 
@@ -50,3 +54,7 @@ class Part:
             head, obj = self._sheets.get(sheet_ref(latest.name, number), (None, {}))
             if head and head.sequence >= sequence:
                 yield head.sequence, number, obj
+
+
+def _kind(request: Request) -> tuple[str, ...]:
+    return request.user, request.verb, request.resource, request.subresource

@@ -25,6 +25,7 @@ from rbac_repair.usage.pure.tally import Selection, Tally, with_selector_only
 from rbac_repair.usage.pure.timeline import Hole, Renewals, merged
 from rbac_repair.usage.pure.uses import KEPT_SECONDS, Use, Uses
 
+STOPPED = "the watcher was not running"
 _BETWEEN_BEATS = timedelta(seconds=25)
 """An API server renews its Lease every 10 s."""
 _CLOCK_SKEW = 300
@@ -188,10 +189,7 @@ class _Batch(Tally):
             if entry.verb == "update" and second and (lease := entry.own_lease()):
                 self._note_renewal(lease, entry, _at(second))
         if spans := merged(map(_at, set(seconds) - {0})):
-            before = self._source.timeline.span
-            if self._source.break_cause and before and before.last < spans[0].first:
-                lose(self._source, self._source.break_cause, Span(before.last, spans[0].first))
-            self._source.break_cause = ""
+            _note_break(self._source, spans[0].first)
             self._source.timeline.add(spans)
             self.timeline.add(spans)
         return seconds
@@ -203,6 +201,13 @@ class _Batch(Tally):
             renewals.setdefault(lease, Renewals()).merge(Renewals([span], int(code == 200), int(code == 409)))
             if self._sent:
                 beats[lease] = merged([*beats.get(lease, ()), span], _BETWEEN_BEATS)
+
+
+def _note_break(source: Input, resumed: datetime) -> None:
+    """A pipe that starts again before the last event that we saw has left nothing out."""
+    before, cause, source.break_cause = source.timeline.span, source.break_cause, ""
+    if cause and before and not (cause == STOPPED and resumed < before.last):
+        lose(source, cause, Span.around([before.last, resumed]))
 
 
 def lose(source: Input, cause: str, span: Span | None = None) -> None:
