@@ -6,6 +6,8 @@ import json
 import threading
 from pathlib import Path
 
+import yaml
+
 import lab
 from audit_samples import allowed
 from benchmarks.measure import TOOL, measure, verdict
@@ -77,9 +79,9 @@ def _far_away(plane, round_trip):
         await asyncio.sleep(2 * round_trip)
 
     server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0))
-    thread = threading.Thread(target=loop.run_forever)
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    config = json.loads(Path(plane.kubeconfig).read_text())
+    config = yaml.safe_load(Path(plane.kubeconfig).read_text())
     config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     (plane.folder / "far-away.json").write_text(json.dumps(config))
     try:
