@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import clusters, explaining, hooks, installs, lasting, logs, measure, watcher
+from benchmarks import campaign, clusters, explaining, hooks, installs, lasting, logs, measure, watcher
 
 ROWS = {
     row.__name__: row
@@ -15,6 +15,7 @@ ROWS = {
         installs.install,
         installs.generate,
         lasting.lasting,
+        campaign.campaign,
         watcher.intake,
         watcher.record,
         hooks.hook,
