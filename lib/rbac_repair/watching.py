@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _UPKEEP_EVERY = 300.0
+_LONGEST_NAME = 253
 _ENDS_GRANTS = Request(verb="delete", group=RBAC_GROUP, resource="clusterrolebindings")
 
 
@@ -85,6 +86,8 @@ def watch(
         raise InputError(joined("A watcher that listens must keep running.", suggest("Leave out {}.", once=True)))
     if any(keys) and not listen:
         raise InputError(joined("Certificates and tokens are for the webhook.", suggest("Add {}.", listen=True)))
+    if "\n" in name.strip() or len(name) > _LONGEST_NAME:
+        raise InputError(f"A watcher's name must be one line of at most {_LONGEST_NAME} characters.")
     inputs = Inputs(
         logs=path_list(audit_log),
         flags_file=flags_file,

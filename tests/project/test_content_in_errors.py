@@ -35,6 +35,8 @@ SOUND = {
     "request_id": "0" * 32,
     "objects": [],
     "dry_run": True,
+    "once": True,
+    "report_only": True,
 }
 SETTINGS = ("cni", "namespaces", "exclude", "kubelet_client_user", "component_versions", "templates")
 

@@ -97,6 +97,8 @@ def test_a_flood_is_answered_at_once_and_dropped_with_a_gap(new_plane, webhook):
         ({"once": True}, "must keep running"),
         ({"repair": True, "report_only": True}, "A repair changes permissions"),
         ({"audit_log": "."}, "not a regular file"),
+        ({"audit_log": "token=abc"}, "may hold credentials"),
+        ({}, "no-kubeconfig"),
     ],
 )
 def test_it_does_not_start_open_or_half_set_up(webhook, tmp_path, monkeypatch, change, cause):

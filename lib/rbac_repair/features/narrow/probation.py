@@ -10,6 +10,7 @@ from rbac_repair.access.live import Cluster
 from rbac_repair.changes.probation import store
 from rbac_repair.changes.probation.giving_back import give_back
 from rbac_repair.model.codes import Codes
+from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.objects import Obj, Ref
 from rbac_repair.model.report import Finding, Report
 from rbac_repair.model.span import duration_text
@@ -43,7 +44,6 @@ class Probation:
 
     @property
     def owes(self) -> bool:
-        """A request for a person is not among the planned changes."""
         return bool(self.owed.changes or self.owed.findings)
 
     def give_back(self) -> Report:
@@ -58,7 +58,8 @@ class Probation:
             message = f"{start}. The watcher on {first_few(guards)} gives back what is refused, unless it is risky."
             return [Finding(Codes.PROBATION, "info", message, details={**details, "watchers": guards})]
         message = f"{start}, but no watcher is there to give back what is refused."
-        fix = "Start rbac-repair watch, or run this again on a newer log when a client is refused."
+        again = "When a client is refused, run this again on a newer log."
+        fix = joined(again, suggest("Or start a watcher. See: {}", "watch", help=True))
         return [Finding(Codes.PROBATION, "warning", message, fix, details={**details, "watchers": []})]
 
     def _give_back(self, *, dry_run: bool) -> Report:

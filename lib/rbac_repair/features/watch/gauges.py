@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from rbac_repair.files.disk import PathLike, expanded
+from rbac_repair.files.disk import PathLike, display_name, expanded
 from rbac_repair.model.errors import InputError
 from rbac_repair.output.prometheus import format_metrics
 
@@ -41,4 +41,4 @@ class Gauges:
                     draft.write(self())
                 Path(draft.name).replace(path)
         except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+            raise InputError(f"Cannot write {display_name(file)}: {error.strerror}.") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -16,11 +17,12 @@ from rbac_repair.features.watch.gauges import Gauges
 from rbac_repair.features.watch.inbox import Inbox, forward_standard_input
 from rbac_repair.features.watch.recorder import Recorder, Saving
 from rbac_repair.features.watch.refusals import Refusals
-from rbac_repair.files.disk import STDIN, PathLike, expanded, read_text
+from rbac_repair.files.disk import STDIN, PathLike, display_name, expanded, read_text
 from rbac_repair.files.event_loop import on_a_thread
 from rbac_repair.files.signals import stopping
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.errors import ClusterError, InputError, RefusedError
+from rbac_repair.model.redaction import HIDDEN
 from rbac_repair.model.report import Finding, Progress, Report
 from rbac_repair.model.words import plural
 
@@ -41,9 +43,11 @@ class Inputs:
     earlier_memory: PathLike | None = None
 
     def __post_init__(self) -> None:
-        for path in (expanded(each) for each in self.logs if each != STDIN):
-            if path.exists() and not path.is_file():
-                raise InputError(f"{path} is not a regular file. Name the API server's audit log, or - for a pipe.")
+        for path in (each for each in self.logs if each != STDIN):
+            # A log may be yet to be written. Its name goes into the record, so it must be no credential.
+            if _is_no_file(expanded(path)) or display_name(path) == HIDDEN:
+                name = display_name(path)
+                raise InputError(f"{name} is not a regular file. Name the API server's audit log, or - for a pipe.")
 
     def files(self) -> list[Path]:
         """The flags are read each time, since the log may be turned on while we run."""
@@ -56,9 +60,13 @@ class Inputs:
         if not (flags and flags.audit_log):
             raise InputError("writes no audit log")
         # A pipe or a device would never end, and would take the events from whoever reads it.
-        if Path(flags.audit_log).exists() and not Path(flags.audit_log).is_file():
+        if _is_no_file(Path(flags.audit_log)):
             raise InputError(f"cannot read {flags.audit_log}")
         return [Path(flags.audit_log)]
+
+
+def _is_no_file(path: Path) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113 - these do not raise
 
 
 @dataclass(kw_only=True)
@@ -104,6 +112,8 @@ class Watcher:
     def until_stopped(self) -> Report:
         with stopping(self.stop), ExitStack() as threads, ExitStack() as servers:
             self._serve(servers)
+            # This asks nothing of the server, and raises for a kubeconfig that no waiting would mend.
+            self.connect(0).close()
             is_recording = self.inputs.logs or self.inputs.listen or self.inputs.flags_file
             if STDIN in self.inputs.logs:
                 threading.Thread(target=self._forward_standard_input, daemon=True).start()
@@ -194,7 +204,7 @@ class Watcher:
     def _recorder(self) -> Recorder:
         with self.connect(_START_SECONDS) as cluster:
             recorder = Recorder(cluster, self.name, self.inputs.files, self._inbox, self.refusals)
-        if (file := self.inputs.earlier_memory) and expanded(file).exists():
+        if (file := self.inputs.earlier_memory) and os.path.exists(file):  # noqa: PTH110 - does not raise
             from rbac_repair.features.watch.takeover import take_over
 
             take_over(read_text(file), recorder.keeper.uses)
