@@ -54,7 +54,7 @@ def record(scale):
         words = "--audit-log", log, *QUIET
         first = measure(TOOL, "watch", "--once", "--name", "lab", "--kubeconfig", plane.kubeconfig, *words, times=1)
         verdict("watch, 90 days at once: memory", first.megabytes, at_most=200, unit=" MB", detail=str(first))
-        with Watching(plane, *words).ready() as watcher:
+        with Watching(plane, *words, "--metrics-listen", "127.0.0.1:0").ready() as watcher:
             _keep_asking(log, chance, kinds, _SETTLING_SECONDS)
             mark, early = plane.mark(), _megabytes(watcher, "VmRSS")
             _keep_asking(log, chance, kinds, _MINUTES * 60)

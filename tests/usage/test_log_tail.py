@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from rbac_repair import InputError
 from rbac_repair.model.stored import read_record
 from rbac_repair.usage import log_tail
-from rbac_repair.usage.log_tail import VERSION, Place, read_on
+from rbac_repair.usage.log_tail import read_on
+from rbac_repair.usage.pure.place import VERSION, Place
 from stored_fuzz import mangled
 
 FIRST_LINE = hashlib.sha256(b"line 0\n").hexdigest()

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from rbac_repair.files.logs import rotated_copies
 from rbac_repair.model.errors import InputError
-from rbac_repair.usage.pure.place import VERSION as VERSION
-from rbac_repair.usage.pure.place import Place as Place
+from rbac_repair.usage.pure.place import Place
 
 BLOCK_BYTES = 8 << 20
+"""No event is longer. Most blocks are a quarter of this."""
 _HEAD_BYTES = 4096
 # All are open at once, and a process may usually open 1,024 files.
 _ROTATED_FILES = 500
@@ -34,7 +34,7 @@ class _File(NamedTuple):
 
 
 def read_on(
-    log: Path, place: Place | None, missed: Missed = lambda _: None, size: int = BLOCK_BYTES
+    log: Path, place: Place | None, missed: Missed = lambda _: None
 ) -> Generator[tuple[bytes, Place], None, None]:
     """Blocks of whole lines, each with the place after it. With no place, it starts at the top of the live file."""
     try:
@@ -53,7 +53,7 @@ def read_on(
                 missed(f"is in more than {_ROTATED_FILES} files")
             for file in files[files.index(known) :] if known else files:
                 if known or place is None or file is live or file.modified >= place.modified:
-                    yield from _blocks(file, place.offset if place and file is known else 0, missed, size)
+                    yield from _blocks(file, place.offset if place and file is known else 0, missed)
     except OSError as error:
         raise InputError(f"Cannot read the audit log {log}: {error.strerror or error}.") from None
 
@@ -85,11 +85,11 @@ def _distinct(rotated: list[_File], live: _File | None) -> list[_File]:
     return [*distinct.values(), *([live] if live else [])]
 
 
-def _blocks(file: _File, offset: int, missed: Missed, size: int) -> Iterator[tuple[bytes, Place]]:
+def _blocks(file: _File, offset: int, missed: Missed) -> Iterator[tuple[bytes, Place]]:
     try:
         file.stream.seek(offset)
         rest = b""
-        while more := file.stream.read(size):
+        while more := file.stream.read(BLOCK_BYTES // 4):
             content = rest + more
             # A line with no end is still being written, unless it is longer than any event.
             end = content.rfind(b"\n") + 1 or (len(content) if len(content) > BLOCK_BYTES else 0)

@@ -13,7 +13,6 @@ from rbac_repair.usage.pure.place import BEFORE_ALL_FILES, Place
 from rbac_repair.usage.pure.sheet import Input
 
 _BETWEEN_LOOKS = 0.5
-_BLOCK_BYTES = 2 << 20
 
 
 class Follower:
@@ -33,7 +32,7 @@ class Follower:
         if self._blocks is None:
             if time.monotonic() < self._next_look and not at_once:
                 return
-            self._blocks = read_on(self.path, self._source.place or BEFORE_ALL_FILES, self._missed, _BLOCK_BYTES)
+            self._blocks = read_on(self.path, self._source.place or BEFORE_ALL_FILES, self._missed)
         end = time.monotonic() + seconds
         try:
             for block, place in self._blocks:
