@@ -252,7 +252,7 @@ def test_without_a_record_the_action_uses_its_units_log_and_refuses_while_anothe
     unit = lab.Unit(plane, control_plane=True)
 
     refused = unit.action("narrow", binding=WIDE, min_span=0)
-    assert "a record of use kept for each" in refused.results["output"]
+    assert "keep a record of use for every API server" in refused.results["output"]
     assert is_there(plane)
 
     plane.api.delete(f"{leases}/apiserver-other")

@@ -109,19 +109,12 @@ def test_a_group_is_not_taken_for_idle_in_a_log_without_groups(plane, tmp_path):
     assert planned(plane, day_log(tmp_path, lists, allowed("sam", "list", PODS))).ok
 
 
-class ServerOnAnotherHost(lab.SecondServer):
-    """An API server's Lease is named after its host name."""
-
-    def _launch(self, command, log):
-        return super()._launch(["unshare", "--uts", "sh", "-c", 'hostname other && exec "$@"', "sh", *command], log)
-
-
 @pytest.mark.matrix
 def test_two_real_servers_need_both_logs_and_refuse_nothing_afterwards(new_plane, tmp_path):
     if subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("a host name of its own needs root")
     first = new_plane()
-    with ServerOnAnotherHost(first) as second:
+    with lab.SecondServer(first, "other") as second:
         first.apply(wide_binding())
         second.settle()
         calls = {APP: (first, PODS), account("ci"): (second, "/api/v1/namespaces/default/configmaps")}

@@ -206,3 +206,10 @@ def test_a_log_that_gives_nothing_is_an_error(plane, tmp_path, text, cause):
         (tmp_path / "audit.log").write_text(text)
     [finding] = record_once(plane, audit_log=tmp_path / "audit.log").findings
     assert (finding.severity, cause in finding.message) == ("error", True)
+
+
+def test_a_last_line_with_no_end_is_named_and_counts_once_it_has_one(plane, tmp_path):
+    (log := tmp_path / "audit.log").write_text(lines(asks("pods", "services")).rstrip())
+    assert (codes(record_once(plane, audit_log=log), "warning"), counts(plane, APP)) == ({"skipped"}, {"pods": 1})
+    log.write_text(f"{log.read_text()}\n")
+    assert (record_once(plane, audit_log=log).findings, counts(plane, APP).total()) == ((), 2)

@@ -37,8 +37,9 @@ from rbac_repair.usage.pure.event import AuditEvent, first_asked
 from rbac_repair.usage.pure.role_writes import role_writes
 
 GET_EVIDENCE = joined(
-    suggest("Give every API server's audit log with {}.", audit_log=True),
-    suggest("Or have a record of use kept for each. See: {}", "watch", help=True),
+    "Have a watcher keep a record of use for every API server.",
+    suggest("Or give each one's audit log with {}.", audit_log=True),
+    suggest("To set up a watcher, see: {}", "watch", help=True),
 )
 _GRANT_FIRST = "If it calls the API at other times, grant it a role first, or use a longer log."
 

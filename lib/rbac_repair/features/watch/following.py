@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 from rbac_repair.features.watch.pure.intake import Intake
@@ -45,6 +47,13 @@ class Follower:
         except InputError:
             self.fault = f"cannot read {self.path}"
         self._blocks, self._next_look = None, time.monotonic() + _BETWEEN_LOOKS
+
+    @property
+    def ends_in_mid_line(self) -> bool:
+        with suppress(OSError), self.path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read(1) != b"\n" and self.path.suffix != ".gz"
+        return False
 
     def close(self) -> None:
         if self._blocks:

@@ -55,6 +55,7 @@ class Keeper:
         self.head = part.head or Watcher(name=name, saved=now())
         self.head.run, self.head.stopped = max(time.time_ns() // 1000, self.head.run + 1), False
         self.head.sheets = {number: at for number, at in self.head.sheets.items() if number in listed}
+        self.head.inputs = {name: each for name, each in self.head.inputs.items() if each.timeline.logged or each.place}
         self.uses = Uses(rows, self.head.cut_users)
         self._stored = {number: _identity(obj) for number, obj in listed.items()}
         self._spoilt = set() if part.is_whole else set(listed)

@@ -76,6 +76,7 @@ class Recorder:
                 break
         for name, cause in self._inbox.losses().items():
             lose(self.keeper.input(name), cause)
+        self.keeper.uses.settle()
         self._refusals.add(self.intake.refused)
         self.intake.refused.clear()
         head = self.keeper.head
@@ -95,6 +96,10 @@ class Recorder:
             return
         if has_other_text and not self.intake.events:
             raise InputError("Standard input holds no audit event. Give the API server's JSON audit log, or an export.")
+
+    def unfinished_logs(self) -> list[Path]:
+        """Those whose last line is taken to be still in the writing."""
+        return [path for path, each in self._followers.items() if each.ends_in_mid_line]
 
     def close(self) -> None:
         for follower in self._followers.values():

@@ -220,7 +220,10 @@ class Watcher:
         head = recorder.keeper.head
         faults = (f"Requests are missing from the record, because {self.name} {fault}." for fault in head.faults)
         holes = sorted(hole for each in head.inputs.values() for hole in each.holes())[-_MOST_GAPS:]
+        unfinished = recorder.unfinished_logs()
+        waiting = (f"The last line of {each} is not counted until a newline ends it." for each in unfinished)
         findings = (
+            *(Finding(Codes.SKIPPED, "warning", message) for message in waiting),
             *(Finding(Codes.UNREAD, "error" if self.inputs.logs else "warning", message) for message in faults),
             *(Finding(Codes.INCOMPLETE, "warning", f"The record of use has {hole}.") for hole in holes),
         )

@@ -130,7 +130,8 @@ class Uses:
 
     def settle(self) -> None:
         """Move the counts of single names into the families that have been folded since the last call."""
-        for event in [each for each, use in self.rows.items() if use.one_of_few and use.kin in self._folded]:
+        rows = self.rows.items() if self._folded else ()
+        for event in [each for each, use in rows if use.one_of_few and use.kin in self._folded]:
             if use := self.rows.get(family(event)):
                 use.add(self._remove(event))
         self._folded.clear()
