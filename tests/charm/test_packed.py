@@ -18,6 +18,8 @@ from scenes import gets_namespaces, install_kube_system, our_names, run
 pytestmark = pytest.mark.packed
 
 MAX_BYTES = 20_000_000
+# It is imported only in order to listen, and the charm's watcher listens on no port.
+SERVER = "rbac_repair.features.watch.server"
 REFUSAL = 'pods is forbidden: User "jo" cannot list resource "pods" in API group "" in the namespace "default"'
 MANIFEST = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}"
 
@@ -46,11 +48,10 @@ def imports_within_the_charms_reach():
     # The graph does not read the stub through which the public names are loaded.
     named |= {getattr(rbac_repair, name).__module__ for name in rbac_repair.__all__}
     roots = named & graph.modules
-    # The charm's watcher listens on no port.
-    for module in roots.union(*map(graph.find_upstream_modules, roots)) - {"rbac_repair.features.watch.server"}:
+    for module in roots.union(*map(graph.find_upstream_modules, roots)) - {SERVER}:
         path = CHECKOUT / "lib" / module.replace(".", "/")
         statements += imports_in(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
-    return sorted(set(map(ast.unparse, statements)))
+    return sorted({ast.unparse(node) for node in statements if getattr(node, "module", "") != SERVER})
 
 
 def test_packing_needs_no_newer_pip_on_the_machine_and_leaves_its_pip_alone(packed, base):
