@@ -26,7 +26,7 @@ from rbac_repair.features.watch.gauges import Gauges
 from rbac_repair.features.watch.keeper import clear_abandoned
 from rbac_repair.features.watch.refusals import Refusals
 from rbac_repair.features.watch.watcher import Inputs, Watcher
-from rbac_repair.files.disk import PathLike
+from rbac_repair.files.disk import PathLike, path_list
 from rbac_repair.kube.reviews import review_self
 from rbac_repair.model.command import joined, suggest
 from rbac_repair.model.errors import InputError, RefusedError
@@ -37,7 +37,7 @@ from rbac_repair.model.settings import Options, validate_settings
 from rbac_repair.model.stored import moment_text, now
 from rbac_repair.model.subject import RBAC_GROUP
 from rbac_repair.output.prometheus import format_metrics
-from rbac_repair.usage.evidence import Paths, path_list
+from rbac_repair.usage.evidence import Paths
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -33,6 +33,10 @@ def display_name(path: PathLike) -> str:
     return HIDDEN if may_be_content(text.removeprefix(str(known))) else text
 
 
+def path_list(given: PathLike | Iterable[PathLike] | None) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
 def expanded(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - leaves `~nobody` alone
 

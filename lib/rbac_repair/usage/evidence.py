@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rbac_repair.access.source import Source
-from rbac_repair.files.disk import PathLike
+from rbac_repair.files.disk import PathLike, path_list
 from rbac_repair.files.logs import rotated_copies
 from rbac_repair.model.api_servers import ApiServers
 from rbac_repair.model.codes import Codes
@@ -30,10 +30,6 @@ Paths = PathLike | Iterable[PathLike] | None
 
 READS = ("get", "list", "watch")
 LOG_READS = "Have the audit policy log every request at the level Metadata."
-
-
-def path_list(given: Paths) -> list[PathLike]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
 def read_log(

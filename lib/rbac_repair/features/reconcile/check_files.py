@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from rbac_repair.access.recorded_tables import recorded_defaults, recorded_kinds
 from rbac_repair.access.source import Source
 from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.diagnosis.pure.open_access import open_access_findings
-from rbac_repair.files.disk import STDIN, PathLike, display_name, manifest_files, read_text
+from rbac_repair.files.disk import STDIN, PathLike, display_name, manifest_files, path_list, read_text
 from rbac_repair.files.passed_over import passed_over
 from rbac_repair.files.pure.documents import Document, parse_documents
 from rbac_repair.manifests.pure.checks import check_document
@@ -45,7 +44,7 @@ _TEMPLATE = re.compile(r"\{\{|\{%|\$\{|\$\(")
 
 def check_files(paths: PathLike | Iterable[PathLike], cluster: Source | None = None, despite: Despite = ()) -> Report:
     """With a cluster, the files are judged as if applied to it. Without one, they may refer to what they lack."""
-    gate, given = Gate(despite), [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    gate, given = Gate(despite), path_list(paths)
     files = manifest_files(given)
     findings = [not_understood(*each) for each in passed_over(given)]
     documents = [document for file in files for document in _documents(file, findings)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 from rbac_repair.access.source import Source
 from rbac_repair.features.reconcile.recent_refusals import is_recent
@@ -15,11 +14,9 @@ from rbac_repair.model.stored import moment_text, now
 from rbac_repair.usage.cluster_record import read_watchers
 from rbac_repair.usage.evidence import Evidence
 from rbac_repair.usage.pure.coverage import Gap
-from rbac_repair.usage.pure.sheet import Watcher
+from rbac_repair.usage.pure.sheet import SILENT_AFTER, Watcher
 from rbac_repair.usage.reader import UsageRecord
 
-# A watcher saves once a minute.
-_SILENT_AFTER = timedelta(minutes=5)
 _WAIT = suggest("Wait, then run: {}", "check")
 _REVIVE = joined("Start it, or see its own log for the cause.", suggest("Or give the logs with {}.", audit_log=True))
 
@@ -86,16 +83,16 @@ def _silences(evidence: Evidence, watchers: Iterable[Watcher], expected: Mapping
     silences = dict.fromkeys(expected, "has not saved the record of use yet")
     for watcher in watchers:
         silences.pop(watcher.name, None)
-        if now() - watcher.saved > _SILENT_AFTER:
+        if now() - watcher.saved > SILENT_AFTER:
             seen = evidence.coverage.latest
-            is_missed = not seen or (now() - seen.last > _SILENT_AFTER and seen.last - watcher.saved < _SILENT_AFTER)
+            is_missed = not seen or (now() - seen.last > SILENT_AFTER and seen.last - watcher.saved < SILENT_AFTER)
             if is_missed or watcher.name in expected:
                 silences[watcher.name] = f"has not saved the record of use since {moment_text(watcher.saved)}"
     return dict(sorted((silences | {name: fault for name, fault in expected.items() if fault}).items()))
 
 
 def _faults(watchers: Iterable[Watcher]) -> Iterator[Gap]:
-    for watcher in (each for each in watchers if now() - each.saved <= _SILENT_AFTER):
+    for watcher in (each for each in watchers if now() - each.saved <= SILENT_AFTER):
         for fault in watcher.faults:
             step = "Give its API server --audit-log-path and an audit policy."
             yield Gap(Codes.NO_AUDIT_LOG, f"{watcher.name} {fault}", step)

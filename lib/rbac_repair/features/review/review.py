@@ -14,7 +14,7 @@ from rbac_repair.access.source import Source
 from rbac_repair.changes.gate import Despite, Gate
 from rbac_repair.diagnosis.pure.open_access import open_access_findings
 from rbac_repair.features.review.pure.node_takeover import node_takeover
-from rbac_repair.files.disk import STDIN, PathLike
+from rbac_repair.files.disk import STDIN, PathLike, path_list
 from rbac_repair.model.codes import Codes
 from rbac_repair.model.command import suggest
 from rbac_repair.model.errors import InputError
@@ -52,7 +52,7 @@ def review(
     to what `flags_file` names. More than one of `workers` lets it fork this process for a large log. Having read too
     little is a stop, which `despite` overrides by its code.
     """
-    logs = [audit_log] if isinstance(audit_log, str | os.PathLike) else list(audit_log or ())
+    logs = path_list(audit_log)
     gate, authorizer = Gate(despite), Authorizer(cluster)
     left_open = list(unresolved(authorizer))
     log, of_log = None, list[Finding]()

@@ -35,7 +35,8 @@ WATCHER_LABEL = "rbac-repair/watcher"
 MOST_SHEETS = 16
 _HEAD_KEY, _ROWS_KEY = "watcher.json", "requests.json.gz"
 _MOST_UNPACKED = 64 << 20
-_SAVES_AT_LEAST_EVERY = timedelta(minutes=5)
+SILENT_AFTER = timedelta(minutes=5)
+"""A watcher saves once a minute."""
 _NAME = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 
 
@@ -76,7 +77,7 @@ class Watcher(msgspec.Struct, kw_only=True):
 
     @property
     def is_running(self) -> bool:
-        return not self.stopped and now() - self.saved < _SAVES_AT_LEAST_EVERY
+        return not self.stopped and now() - self.saved < SILENT_AFTER
 
 
 class _Row(msgspec.Struct, array_like=True, gc=False):
