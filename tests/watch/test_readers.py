@@ -4,6 +4,7 @@ import pytest
 
 import rbac_repair
 from audit_samples import allowed, hours_ago, ticks, write_log
+from lab import faults
 from scenes import binding, codes, command, role, run, user
 from watching import record_once
 
@@ -47,6 +48,16 @@ def test_reset_roles_names_a_recorded_request_that_it_would_break(recorded):
     assert [each.request.resource for each in report.findings if each.request and each.request.user == "busy"] == [
         "nodes"
     ]
+
+
+def test_reset_roles_removes_nothing_while_it_is_refused_the_record(recorded):
+    path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/system:basic-user"
+    edited = recorded.api.patch(path, {"rules": [*recorded.api.get(path)["rules"], READS_PODS]})
+    _, refusal = recorded.api_for("jo").request("GET", "/api/v1/namespaces/kube-system/configmaps")
+    refusing = faults.at(1, lambda exchange: exchange.answer(403, refusal, {}), lambda call: "usage" in call.path)
+    with faults.FaultyProxy(recorded, refusing) as proxy, pytest.raises(rbac_repair.RefusedError, match="configmaps"):
+        run(rbac_repair.reset_roles, recorded, proxy.kubeconfig)
+    assert recorded.api.get(path)["rules"] == edited["rules"]
 
 
 def test_explain_knows_the_groups_of_a_person(recorded):

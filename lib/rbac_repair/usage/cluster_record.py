@@ -26,19 +26,22 @@ from rbac_repair.usage.reader import UsageRecord
 
 def read_watchers(cluster: Gateway) -> list[Watcher]:
     watchers: list[Watcher] = []
-    for sheets in sheets_by_watcher(cluster).values():
+    for sheets in _readable_sheets(cluster).values():
         with suppress(LaterFormatError):
             watchers += filter(None, [Part(sheets).head])
     return watchers
 
 
-def read_usage(cluster: Gateway, selection: Selection) -> UsageRecord | None:
-    """All watchers' parts of the last 90 days, merged. None if there is none, or if the caller may not read it."""
+def read_usage(cluster: Gateway, selection: Selection, *, required: bool = False) -> UsageRecord | None:
+    """All watchers' parts of the last 90 days, merged. None if there is none.
+
+    A caller that may not read it gets None too, or RefusedError if the record is `required`.
+    """
     oldest = now().timestamp() - KEPT_SECONDS
     rows: dict[AuditEvent, Use] = {}
     watchers: list[Watcher] = []
     findings: list[Finding] = []
-    for label, sheets in sheets_by_watcher(cluster).items():
+    for label, sheets in (sheets_by_watcher if required else _readable_sheets)(cluster).items():
         try:
             part = Part(sheets)
         except LaterFormatError as error:
@@ -88,12 +91,17 @@ def _merged(rows: dict[AuditEvent, Use], watchers: list[Watcher], findings: list
 
 def sheets_by_watcher(cluster: Gateway) -> dict[str, list[Obj]]:
     found = defaultdict(list)
-    # Nobody has asked for the record, and every job says so when it has read no log.
-    with suppress(RefusedError):
-        for obj in cluster.list("ConfigMap", HOME, labels=our_selector(PURPOSE)):
-            if is_ours(obj, PURPOSE):
-                found[labels_of(obj).get(WATCHER_LABEL, "")].append(obj)
+    for obj in cluster.list("ConfigMap", HOME, labels=our_selector(PURPOSE)):
+        if is_ours(obj, PURPOSE):
+            found[labels_of(obj).get(WATCHER_LABEL, "")].append(obj)
     return found
+
+
+def _readable_sheets(cluster: Gateway) -> dict[str, list[Obj]]:
+    """Nobody has asked for the record, and every job says so when it has read no log."""
+    with suppress(RefusedError):
+        return sheets_by_watcher(cluster)
+    return {}
 
 
 def _damaged(label: str) -> Finding:

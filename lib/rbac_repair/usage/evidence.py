@@ -33,24 +33,27 @@ LOG_READS = "Have the audit policy log every request at the level Metadata."
 
 
 def read_log(
-    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
+    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None, *, removes: bool = False
 ) -> UsageRecord | None:
-    """The logs that a person gave, or else the cluster's record, or else the log of this machine's API server."""
+    """The logs that a person gave, or else the cluster's record, or else the log of this machine's API server.
+
+    A job that `removes` access even with no log must not take a record that it cannot read for none.
+    """
     if paths := path_list(given):
         return reader.read(paths)
-    record = read_usage(source.live, reader.selection) if source and source.live else None
+    record = read_usage(source.live, reader.selection, required=removes) if source and source.live else None
     if record and not _is_empty(record) and not (flags and flags.audit_log and _is_abandoned(record)):
         return record
     return reader.read([own := own_log_path(flags)], also=rotated_copies(own)) if flags else None
 
 
 def read_log_if_any(
-    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None
+    reader: LogReader, given: Paths, flags: ServerFlags | None, source: Source | None = None, *, removes: bool = False
 ) -> UsageRecord:
     """For a job that works without a log. A fault in one that nobody asked for is a finding, and not an error."""
     own = flags if flags and flags.audit_log else None
     try:
-        return read_log(reader, given, own, source) or UsageRecord(Counter(), [])
+        return read_log(reader, given, own, source, removes=removes) or UsageRecord(Counter(), [])
     except InputError as error:
         if given:
             raise

@@ -158,7 +158,7 @@ def _with_those_affected(
     if audit_log or any(effect.lost for effect in at_most):
         selection = Selection(kept_names=listed_names(seen.policy, seen.defaults.policy))
         reader = LogReader(selection, cluster.seconds_left * _SHARE_FOR_READING, progress=progress)
-        log = read_log_if_any(reader, audit_log, seen.flags, cluster)
+        log = read_log_if_any(reader, audit_log, seen.flags, cluster, removes=True)
         log.findings.extend([] if log.spans or log.findings else [_NO_LOG])
     evidence = Evidence(cluster, log)
     reset = replace(reset, unknown_workloads=unknown_workloads(cluster, seen, at_most, evidence))
